@@ -44,6 +44,7 @@ struct Arguments {
   bool track = false;
   bool smooth = false;
   bool software_decoding = false;
+  bool gpu_decoding = false;
   bool layers = false;
   bool check = false;
   int runs = 0;

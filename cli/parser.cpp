@@ -162,6 +162,8 @@ class Parser {
     add_value(command, "--camera-size", "WxH", "Ask cameras for this size, or the nearest that they have",
               [this](const std::string& text) { arguments_.camera_size = parse_camera_size("--camera-size", text); });
     command->add_flag("--software-decoding", arguments_.software_decoding, "Decode on the CPU, even for a GPU");
+    command->add_flag("--gpu-decoding", arguments_.gpu_decoding, "Decode JPEGs on the model's GPU, however few")
+        ->excludes("--software-decoding");
     if (task != Task::Classify)
       command->add_flag("--track", arguments_.track, "Give each result an id that lasts from frame to frame");
     if (task == Task::Pose) command->add_flag("--smooth", arguments_.smooth, "Track, and steady the keypoints");

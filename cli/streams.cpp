@@ -96,6 +96,7 @@ int run_streams(const Arguments& arguments, FileLedger& files, std::span<const p
                              options.keep_audio,
                              {arguments.camera_size[0], arguments.camera_size[1]},
                              decoding_gpus(arguments),
+                             arguments.gpu_decoding,
                              load,
                              go_on,
                              make_sink,

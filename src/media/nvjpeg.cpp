@@ -1,5 +1,5 @@
-// nvJPEG spreads a batch over the engines. So threads leave their files in a queue, and whichever finds a free lane
-// decodes all that wait. No thread waits for a batch to fill.
+// nvJPEG spreads a batch over the engines. So threads leave their files in a queue, and whichever finds the decoder
+// free gives it all that wait. No thread waits for a batch to fill.
 #include "media/nvjpeg.hpp"
 
 #include <nvjpeg.h>
@@ -17,9 +17,6 @@
 
 namespace saccade::media {
 namespace {
-
-/// The host prepares one batch while the engines work on another.
-constexpr int kLanes = 2;
 
 struct Nvjpeg {
   static SharedLibrary load() {
@@ -71,10 +68,11 @@ struct Request {
   bool is_over = false;
 };
 
-/// What nvJPEG wants for each thread that decodes. The GPU must be current.
-class Lane {
+/// For one thread at a time. A second would take a quarter of a second to start and stop, and gain little or nothing.
+/// The GPU must be current.
+class BatchDecoder {
  public:
-  Lane(const gpu::Device& device, nvjpegHandle_t library) : library_(library), stream_(device) {
+  BatchDecoder(const gpu::Device& device, nvjpegHandle_t library) : library_(library), stream_(device) {
     nvjpegJpegState_t state = nullptr;
     SACCADE_NVJPEG_CALL(nvjpegJpegStateCreate, library, &state);
     state_.reset(state);
@@ -138,9 +136,11 @@ class Lane {
 class NvjpegEngines final : public JpegEngines {
  public:
   NvjpegEngines(const gpu::Device& device, Owned<nvjpegHandle> library)
-      : device_(device), kernels_(UprightKernels::of(device)), frames_(device), library_(std::move(library)) {
-    while (std::ssize(idle_) < kLanes) idle_.push_back(std::make_unique<Lane>(device, library_.get()));
-  }
+      : device_(device),
+        kernels_(UprightKernels::of(device)),
+        frames_(device),
+        library_(std::move(library)),
+        decoder_(device, library_.get()) {}
 
   ~NvjpegEngines() override {
     try {
@@ -175,21 +175,19 @@ class NvjpegEngines final : public JpegEngines {
   void serve(Request& request) {
     std::unique_lock lock(mutex_);
     waiting_.push_back(&request);
-    changed_.wait(lock,
-                  [&] { return request.is_over || (!idle_.empty() && std::ranges::count(waiting_, &request) > 0); });
+    changed_.wait(lock, [&] { return request.is_over || !is_busy_; });
     if (request.is_over) return;
     const std::vector<Request*> batch = std::exchange(waiting_, {});
-    std::unique_ptr<Lane> lane = std::move(idle_.back());
-    idle_.pop_back();
+    is_busy_ = true;
     lock.unlock();
     std::exception_ptr error;
     try {
-      lane->decode(batch);
+      decoder_.decode(batch);
     } catch (...) {
       error = std::current_exception();
     }
     lock.lock();
-    idle_.push_back(std::move(lane));
+    is_busy_ = false;
     for (Request* served : batch) served->is_over = true;
     changed_.notify_all();
     if (error) std::rethrow_exception(error);
@@ -199,9 +197,10 @@ class NvjpegEngines final : public JpegEngines {
   const UprightKernels& kernels_;
   gpu::MemoryPool frames_;
   Owned<nvjpegHandle> library_;
+  BatchDecoder decoder_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<std::unique_ptr<Lane>> idle_;
+  bool is_busy_ = false;
   std::vector<Request*> waiting_;
 };
 

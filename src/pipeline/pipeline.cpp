@@ -5,6 +5,8 @@
 
 #include "core/error.hpp"
 #include "core/parallel.hpp"
+#include "media/formats.hpp"
+#include "media/upright.hpp"
 #include "pipeline/run.hpp"
 
 namespace saccade::pipeline {
@@ -14,8 +16,10 @@ namespace {
 constexpr int kMostOpenFilesForEachDevice = 16;
 constexpr int kMostPictureThreads = 32;
 constexpr int kMostVideoOutputThreads = 4;
-/// Fewer pictures do not repay starting a GPU's decoder.
-constexpr int kFewestPicturesForGpu = 32;
+/// Less does not repay the time that nvJPEG takes to start and to stop.
+constexpr std::uintmax_t kFewestJpegBytesForGpu = std::uintmax_t{512} << 20;
+/// A thread sleeps while the GPU decodes its picture.
+constexpr int kGpuPictureThreadsForEachCore = 4;
 constexpr auto kPollInterval = std::chrono::milliseconds(100);
 
 int lanes_for(const tasks::Session& session) {
@@ -25,6 +29,18 @@ int lanes_for(const tasks::Session& session) {
   if (session.device() == "cpu" && session.parallel_runs() == 1) return 1;
   // One prepares a frame while the others wait for the network.
   return session.parallel_runs() + 1;
+}
+
+bool repays_gpu(std::span<const std::filesystem::path> pictures, const Selection& selection) {
+  const std::int64_t count = selection.count_among(std::ssize(pictures));
+  std::uintmax_t bytes = 0;
+  for (std::int64_t k = 0; k < count && bytes < kFewestJpegBytesForGpu; ++k) {
+    const std::filesystem::path& path = pictures[selection.first + k * selection.step];
+    if (media::format_of_name(path) != media::ImageFormat::Jpeg) continue;
+    std::error_code unreadable;
+    if (const std::uintmax_t size = std::filesystem::file_size(path, unreadable); !unreadable) bytes += size;
+  }
+  return bytes >= kFewestJpegBytesForGpu;
 }
 
 class Pipeline {
@@ -138,9 +154,16 @@ class Pipeline {
   [[nodiscard]] int share_of_cores() const { return std::max(usable_cores() / sources_at_once(), 1); }
 
   void open_pictures(Source& source, std::vector<int> gpus) const {
-    const std::int64_t count = job_.selection.count_among(std::ssize(job_.inputs[source.input].pictures));
-    source.decoders = source.outputs = std::clamp<int>(count, 1, std::min(share_of_cores(), kMostPictureThreads));
-    if (count < kFewestPicturesForGpu) gpus = {-1};
+    const std::vector<std::filesystem::path>& pictures = job_.inputs[source.input].pictures;
+    const std::int64_t count = job_.selection.count_among(std::ssize(pictures));
+    const auto threads = [&](int for_each_core) {
+      return std::clamp<int>(count, 1, std::min(for_each_core * share_of_cores(), kMostPictureThreads));
+    };
+    const bool on_gpu = std::ranges::any_of(gpus, media::find_device) &&
+                        (job_.prefers_gpu_decoding || repays_gpu(pictures, job_.selection));
+    source.decoders = threads(on_gpu ? kGpuPictureThreadsForEachCore : 1);
+    source.outputs = threads(1);
+    if (!on_gpu) gpus = {-1};
     for (const int gpu : gpus) source.picture_readers.emplace_back(gpu, job_.on_notice);
   }
 

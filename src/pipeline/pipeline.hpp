@@ -79,6 +79,7 @@ struct Job {
   /// For each device that load() will give, the GPU that should decode its frames, or -1. Decoding begins before the
   /// model is loaded, so this is a forecast; a wrong one costs only speed.
   std::vector<int> decoding_gpus;
+  bool prefers_gpu_decoding = false;  ///< Even for pictures too few to repay it.
 
   // These two are called on the caller's thread.
   /// Loads the model, once for each device, when the first frame shows what size to get ready for.

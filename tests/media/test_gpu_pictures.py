@@ -65,7 +65,7 @@ def test_damage_gives_the_errors_of_software(read_all, cuda_env):
     ("failure", "decoded"),
     [
         ("nvjpegCreateEx:0", 0),
-        ("nvjpegJpegStateCreate:1", 0),
+        ("nvjpegJpegStateCreate:0", 0),
         ("nvjpegDecodeBatchedInitialize:0", 0),
         ("nvjpegDecodeBatched:3", 3),
     ],
@@ -95,6 +95,28 @@ def test_a_folder_reaches_the_network_without_visiting_the_host(saccade, cuda_en
         events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
         return lines, scores, {event["name"] for event in events} & {"nvJPEG", "download"}
 
-    (ours, our_scores, our_spans), (theirs, their_scores, their_spans) = run(), run("--software-decoding")
+    (ours, our_scores, our_spans), (theirs, their_scores, their_spans) = run("--gpu-decoding"), run()
     assert (len(ours), ours, our_spans, their_spans) == (40, theirs, {"nvJPEG"}, set())
     np.testing.assert_allclose(our_scores, their_scores, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("large_file", "size", "flags", "on_gpu"),
+    [
+        ("b.JPG", 512 << 20, [], True),
+        ("b.JPG", 511 << 20, [], False),
+        ("b.png", 512 << 20, [], False),
+        ("b.JPG", 512 << 20, ["--software-decoding"], False),
+    ],
+)
+def test_the_engines_start_for_512_mib_of_jpegs(saccade, cuda_env, tmp_path, large_file, size, flags, on_gpu):
+    (tmp_path / "a.jpg").write_bytes(JPEG)
+    # A hole, which is refused by its first bytes.
+    with (tmp_path / large_file).open("wb") as file:
+        file.truncate(size)
+    model = small_models.colour_classifier(tmp_path / "model.onnx")
+    flags = *flags, "--model", model, "--device", "cuda", "--trace", "trace.json"
+    env = cuda_env | {"SACCADE_EMULATOR_RUN_TIMED": "1"}
+    assert "a.jpg" in saccade("classify", "a.jpg", large_file, *flags, env=env, cwd=tmp_path, status=1).stdout
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert any(event["name"] == "nvJPEG" for event in events) == on_gpu

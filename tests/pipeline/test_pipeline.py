@@ -230,6 +230,7 @@ def test_each_source_gets_its_own_drawing(detect, tmp_path):
         "a.mp4 -o b.mkv",
         "- -",
         "a.mp4 --batch 0",
+        "a.mp4 --gpu-decoding --software-decoding",
         "a.mp4 --show 8080",
         "--show localhost:80 a.mp4",
         "--show window a.mp4",
