@@ -4,6 +4,7 @@ usage: nms.py cuda|cpu
 """
 
 import itertools
+import os
 import statistics
 import sys
 import time
@@ -22,6 +23,7 @@ from saccade import ops
 IOU = 0.5
 DETECTOR_IOU = 0.45
 DETECTIONS = 300
+CORES = len(os.sched_getaffinity(0))
 
 
 @dataclass
@@ -177,7 +179,7 @@ def by_onnx_runtime(inputs: Sequence[tuple], limit: int, iou: float, threshold: 
         <int64[1] limit = {{{limit}}}, float[1] iou = {{{iou}}}, float[1] threshold = {{{threshold}}}>
         {{ rows = NonMaxSuppression(boxes, scores, limit, iou, threshold) }}""")
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = CORES
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     feeds = [(None, {"boxes": boxes.numpy(), "scores": scores.numpy()}) for boxes, scores in inputs]
     spent, (rows,) = microseconds(in_turn(session.run, feeds), "cpu")
@@ -187,9 +189,10 @@ def by_onnx_runtime(inputs: Sequence[tuple], limit: int, iou: float, threshold: 
 
 
 def main(device: str) -> int:
-    torch.set_num_threads(1)
     on_gpu = device == "cuda"
-    print(f"{torch.cuda.get_device_name() if on_gpu else 'One CPU core'}, torchvision {torchvision.__version__}; us\n")
+    torch.set_num_threads(1 if on_gpu else CORES)
+    hardware = torch.cuda.get_device_name() if on_gpu else f"CPU cores: {CORES}"
+    print(f"{hardware}, torchvision {torchvision.__version__}; us\n")
     last_columns = "Saccade in a graph" if on_gpu else "ONNX Runtime | ratio"
     print(f"| case | kept | Saccade | torchvision | ratio | {last_columns} |")
     print("|---" * (6 if on_gpu else 7) + "|")

@@ -36,7 +36,7 @@ struct NmsOptions {
 struct NmsOutput {
   TensorView selected;            ///< Int32 or Int64, with room for at least nms_capacity() rows.
   std::int64_t* count = nullptr;  ///< If not null, takes the number selected. For a GPU, in CUDA or pinned memory.
-  bool pad = true;                ///< Fills the other rows with -1.
+  bool pad = true;                ///< Fills the other rows with -1. Without it they may hold anything.
 };
 
 /// The most that can be selected. `scores` is the shape [B,C,N], or [N] for nms() and batched_nms().

@@ -9,7 +9,7 @@ namespace saccade {
 int usable_cores();
 
 /// Calls work(0) ... work(count - 1) on all cores, then rethrows the first exception. It starts threads, so it is for
-/// loading and building, not for frames.
+/// work that takes a good part of a millisecond or more.
 void parallel_for(std::size_t count, const std::function<void(std::size_t)>& work);
 
 }  // namespace saccade

@@ -251,6 +251,25 @@ def test_equal_images_of_a_batch_give_equal_rows(run):
     np.testing.assert_array_equal(both, np.concatenate([one, one + np.array([1, 0, 0])]))
 
 
+@pytest.mark.parametrize(
+    "settings", [{}, {LIMIT: 1}, {IMAGE_LIMIT: 30}, {"class_agnostic": True, LIMIT: 30}, {"convention": "mmcv"}]
+)
+def test_threads_share_a_large_batch_on_the_cpu(by_onnx_runtime, settings):
+    call = random_call(np.random.default_rng(10), 7, 60, 8400, score_threshold=0.985, **{LIMIT: None}) | settings
+    call["scores"][3] = 0
+    expected = []
+    for image in range(7):
+        rows = ops.non_max_suppression(**call | {name: call[name][[image]] for name in ("boxes", "scores")})
+        expected += [(image, *row[1:]) for row in rows]
+    assert {row[0] for row in expected} == {0, 1, 2, 4, 5, 6}
+    np.testing.assert_array_equal(ops.non_max_suppression(**call), expected)
+    padded = ops.non_max_suppression(**call, padded=True)
+    np.testing.assert_array_equal(padded[: len(expected)], expected)
+    assert (padded[len(expected) :] == -1).all()
+    if not settings:
+        np.testing.assert_array_equal(expected, by_onnx_runtime(call))
+
+
 def test_padded_results_have_a_fixed_size(run):
     rng = np.random.default_rng(9)
     settings = {"score_threshold": 0.3, "iou_threshold": 0.25}

@@ -1,7 +1,10 @@
 #include <hwy/contrib/sort/vqsort.h>
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 
+#include "core/parallel.hpp"
 #include "ops/kernels.hpp"
 #include "ops/nms/nms.hpp"
 #include "ops/nms/simd.hpp"
@@ -9,23 +12,35 @@
 namespace saccade::ops {
 namespace {
 
+/// One core cannot read scores as fast as the memory gives them, so threads share the images of a large batch.
+constexpr int kMostShares = 8;
+constexpr i64 kFewestScoresForThread = 1 << 20;
+
+int count_shares(const NmsProblem& problem) {
+  const i64 worthwhile = segment_count(problem) * problem.count / kFewestScoresForThread;
+  return static_cast<int>(std::clamp<i64>(std::min<i64>(worthwhile, problem.images), 1, kMostShares));
+}
+
+/// The best scores and classes are those of all images. The rest is one share's own.
 struct NmsWorkspace {
-  NmsWorkspace(const NmsProblem& problem, void* workspace) {
+  NmsWorkspace(const NmsProblem& problem, void* workspace, int share) {
     const i64 boxes = problem.classes > 1 ? i64{problem.images} * problem.count : 0;
     Carver carver(workspace);
-    ranks = carver.take<Rank>(problem.count);
-    kept_in_image = carver.take<Rank>(i64{problem.classes} * problem.limit);
-    by_group = carver.take<hwy::uint128_t>(problem.count);
-    kept_boxes = carver.take<KeptBox>(problem.limit);
     best_scores = carver.take<float>(boxes);
     best_classes = carver.take<int>(boxes);
+    for (int k = 0; k <= share; ++k) {
+      ranks = carver.take<Rank>(problem.count);
+      kept_in_image = carver.take<Rank>(i64{problem.classes} * problem.limit);
+      by_group = carver.take<hwy::uint128_t>(problem.count);
+      kept_boxes = carver.take<KeptBox>(problem.limit);
+    }
     bytes = carver.used();
   }
 
-  Rank* ranks;
-  Rank* kept_in_image;
-  hwy::uint128_t* by_group;
-  KeptBox* kept_boxes;
+  Rank* ranks = nullptr;
+  Rank* kept_in_image = nullptr;
+  hwy::uint128_t* by_group = nullptr;
+  KeptBox* kept_boxes = nullptr;
   float* best_scores;
   int* best_classes;
   std::size_t bytes;
@@ -75,25 +90,23 @@ std::span<const Rank> select_in_segment(const NmsProblem& problem, i64 segment, 
 
 /// NaN is the best score only of a box that has no other.
 template <typename T>
-void find_best_classes(const NmsProblem problem, const NmsWorkspace& workspace) {
-  const T* scores = static_cast<const T*>(problem.scores);
-  for (i64 image = 0; image < problem.images; ++image) {
-    float* const best = workspace.best_scores + image * problem.count;
-    int* const classes = workspace.best_classes + image * problem.count;
-    std::fill_n(best, problem.count, not_a_number());
-    std::fill_n(classes, problem.count, 0);
-    for (int class_index = 0; class_index < problem.classes; ++class_index, scores += problem.count) {
-      for (int box = 0; box < problem.count; ++box) {
-        const float score = widen(scores[box]);
-        const bool better = (score > best[box]) | std::isnan(best[box]);
-        best[box] = better ? score : best[box];
-        classes[box] = better ? class_index : classes[box];
-      }
+void find_best_classes(const NmsProblem problem, const NmsWorkspace& workspace, i64 image) {
+  const T* scores = static_cast<const T*>(problem.scores) + image * problem.classes * problem.count;
+  float* const best = workspace.best_scores + image * problem.count;
+  int* const classes = workspace.best_classes + image * problem.count;
+  std::fill_n(best, problem.count, not_a_number());
+  std::fill_n(classes, problem.count, 0);
+  for (int class_index = 0; class_index < problem.classes; ++class_index, scores += problem.count) {
+    for (int box = 0; box < problem.count; ++box) {
+      const float score = widen(scores[box]);
+      const bool better = (score > best[box]) | std::isnan(best[box]);
+      best[box] = better ? score : best[box];
+      classes[box] = better ? class_index : classes[box];
     }
   }
 }
 
-/// Both select in one image, and give the next row.
+/// These select in one image, and give the next row.
 i64 write_by_class(const NmsProblem& problem, const NmsWorkspace& workspace, const NmsRows& rows, int image, i64 row) {
   for (int class_index = 0; class_index < problem.classes; ++class_index) {
     for (const Rank rank : select_in_segment(problem, i64{image} * problem.classes + class_index, workspace)) {
@@ -118,25 +131,62 @@ i64 write_by_score(const NmsProblem& problem, const NmsWorkspace& workspace, con
   return row;
 }
 
+i64 write_image(NmsProblem problem, const NmsWorkspace& workspace, NmsRows rows, int image, i64 row) {
+  if (rows.class_agnostic && problem.classes > 1) {
+    (problem.half_scores ? find_best_classes<Half> : find_best_classes<float>)(problem, workspace, image);
+    problem = with_best_scores(problem, workspace.best_scores);
+    rows.labels = workspace.best_classes;
+  }
+  return (rows.image_limit > 0 ? write_by_score : write_by_class)(problem, workspace, rows, image, row);
+}
+
+i64 most_rows_of_image(const NmsProblem& problem, const NmsRows& rows) {
+  const i64 most = i64{rows.class_agnostic ? std::min(problem.classes, 1) : problem.classes} * problem.limit;
+  return rows.image_limit > 0 ? std::min<i64>(most, rows.image_limit) : most;
+}
+
+struct RowRange {
+  i64 first = 0;
+  i64 end = 0;
+};
+
+/// Moves each range up to the one before it, and gives the number of rows.
+i64 close_gaps(const NmsRows& rows, std::span<const RowRange> ranges) {
+  const i64 row_bytes = i64{rows.box_only ? 1 : 3} * (rows.long_rows ? 8 : 4);
+  auto* const data = static_cast<std::byte*>(rows.data);
+  i64 count = 0;
+  for (const auto& [first, end] : ranges) {
+    if (first != count) std::memmove(data + count * row_bytes, data + first * row_bytes, (end - first) * row_bytes);
+    count += end - first;
+  }
+  return count;
+}
+
 }  // namespace
 
-std::size_t cpu_nms_workspace_bytes(const NmsProblem& problem) { return NmsWorkspace(problem, nullptr).bytes; }
+std::size_t cpu_nms_workspace_bytes(const NmsProblem& problem) {
+  return NmsWorkspace(problem, nullptr, count_shares(problem) - 1).bytes;
+}
 
 std::span<const Rank> cpu_nms(const NmsProblem& problem, void* workspace) {
-  return select_in_segment(problem, 0, NmsWorkspace(problem, workspace));
+  return select_in_segment(problem, 0, NmsWorkspace(problem, workspace, 0));
 }
 
 void cpu_nms_rows(NmsProblem problem, void* workspace, NmsRows rows) {
-  const NmsWorkspace pieces(problem, workspace);
-  if (rows.class_agnostic && problem.classes > 1) {
-    (problem.half_scores ? find_best_classes<Half> : find_best_classes<float>)(problem, pieces);
-    problem = with_best_scores(problem, pieces.best_scores);
-    rows.labels = pieces.best_classes;
-  }
-  const auto write = rows.image_limit > 0 ? write_by_score : write_by_class;
-  i64 count = 0;
-  for (int image = 0; image < problem.images; ++image) count = write(problem, pieces, rows, image, count);
-  finish_rows(rows, count, 0, 1);
+  const int shares = count_shares(problem);
+  std::array<RowRange, kMostShares> written;
+  const auto write_share = [&](std::size_t index) {
+    const auto share = static_cast<int>(index);
+    const auto first_image = [&](i64 of) { return static_cast<int>(problem.images * of / shares); };
+    const NmsWorkspace pieces(problem, workspace, share);
+    auto& [first, end] = written[share];
+    first = end = first_image(share) * most_rows_of_image(problem, rows);
+    for (int image = first_image(share); image < first_image(share + 1); ++image) {
+      end = write_image(problem, pieces, rows, image, end);
+    }
+  };
+  shares == 1 ? write_share(0) : parallel_for(shares, write_share);
+  finish_rows(rows, close_gaps(rows, std::span(written).first(shares)), 0, 1);
 }
 
 }  // namespace saccade::ops

@@ -113,6 +113,7 @@ class Chunk {
   }
 
   /// Rounds at the same steps as ONNX Runtime, and as the kernels.
+  template <bool kHasOffset>
   HWY_INLINE void face(std::span<const KeptBox> rivals) {
     const Floats floats;
     const auto lanes = static_cast<int>(hn::Lanes(floats));
@@ -132,9 +133,14 @@ class Chunk {
         const auto area = hn::Load(floats, area_ + k);
         auto struck = hn::FirstN(floats, 0);
         for (const auto& [box, rival_area] : rivals) {
-          const auto width = hn::Sub(hn::Min(x2, hn::Set(floats, box.x2)), hn::Max(x1, hn::Set(floats, box.x1)));
-          const auto height = hn::Sub(hn::Min(y2, hn::Set(floats, box.y2)), hn::Max(y1, hn::Set(floats, box.y1)));
-          const auto common = hn::Mul(hn::Max(hn::Add(width, offset), zero), hn::Max(hn::Add(height, offset), zero));
+          auto width = hn::Sub(hn::Min(x2, hn::Set(floats, box.x2)), hn::Max(x1, hn::Set(floats, box.x1)));
+          auto height = hn::Sub(hn::Min(y2, hn::Set(floats, box.y2)), hn::Max(y1, hn::Set(floats, box.y1)));
+          if constexpr (kHasOffset) {
+            width = hn::Add(width, offset);
+            height = hn::Add(height, offset);
+          }
+          // A negative height makes this negative or NaN, and so it strikes nothing either.
+          const auto common = hn::Mul(hn::Max(width, zero), height);
           const auto both = hn::Sub(hn::Add(area, hn::Set(floats, rival_area)), common);
           struck = hn::Or(
               struck, divides ? hn::Gt(hn::Div(common, both), threshold) : hn::Gt(common, hn::Mul(threshold, both)));
@@ -193,7 +199,8 @@ int find_candidates(const NmsProblem& problem, i64 segment, Rank* ranks) {
   return problem.half_scores ? scan_scores<Half>(problem, segment, ranks) : scan_scores<float>(problem, segment, ranks);
 }
 
-int keep_greedily(const NmsProblem& problem, int image, std::span<const Rank> sorted, Rank* kept, KeptBox* boxes) {
+template <bool kHasOffset>
+int keep_by_chunks(const NmsProblem& problem, int image, std::span<const Rank> sorted, Rank* kept, KeptBox* boxes) {
   int count = 0;
   while (!sorted.empty() && count < problem.limit) {
     const std::span ranks = sorted.first(smaller<std::size_t>(sorted.size(), Chunk::kCapacity));
@@ -202,15 +209,19 @@ int keep_greedily(const NmsProblem& problem, int image, std::span<const Rank> so
     // The first kept boxes suppress the most, so the chunk may close its ranks more often among them.
     for (int faced = 0; faced < count && !chunk.empty();) {
       const int tile = smaller(count - faced, 16 + faced / 8);
-      chunk.face({boxes + faced, boxes + faced + tile});
+      chunk.face<kHasOffset>({boxes + faced, boxes + faced + tile});
       faced += tile;
     }
     for (; !chunk.empty() && count < problem.limit; ++count) {
       kept[count] = chunk.pop(boxes[count]);
-      chunk.face({boxes + count, 1});
+      chunk.face<kHasOffset>({boxes + count, 1});
     }
   }
   return count;
+}
+
+int keep_greedily(const NmsProblem& problem, int image, std::span<const Rank> sorted, Rank* kept, KeptBox* boxes) {
+  return (problem.offset != 0 ? keep_by_chunks<true> : keep_by_chunks<false>)(problem, image, sorted, kept, boxes);
 }
 
 }  // namespace
