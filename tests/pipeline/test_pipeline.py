@@ -356,7 +356,7 @@ def test_each_of_two_gpus_decodes_the_pictures_that_it_runs(on_two_gpus, tmp_pat
     (tmp_path / "in").mkdir()
     for index in range(40):
         (tmp_path / f"in/{index}.jpg").write_bytes(grey_jpeg(level(index)))
-    sources, spans = on_two_gpus("in")
+    sources, spans = on_two_gpus("in", "--gpu-decoding")
     assert list(sources) == [f"in/{index}.jpg" for index in range(40)]
     levels = [255 * line["objects"][0]["score"] for (line,) in sources.values()]
     np.testing.assert_allclose(levels, [level(index) for index in range(40)], atol=1)
