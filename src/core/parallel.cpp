@@ -27,7 +27,8 @@ void parallel_for(std::size_t count, const std::function<void(std::size_t)>& wor
     }
   };
   std::vector<std::future<void>> workers;
-  for (std::size_t i = 1; i < std::min<std::size_t>(count, usable_cores()); ++i) {
+  const std::size_t threads = count > 1 ? std::min<std::size_t>(count, usable_cores()) : 1;
+  for (std::size_t i = 1; i < threads; ++i) {
     workers.push_back(std::async(std::launch::async, drain));
   }
   drain();

@@ -43,7 +43,7 @@ void decode_pictures(Run& run, Lock& lock, Source& source) {
   const std::int64_t count = selection.count_among(std::ssize(pictures));
   while (await_room(run, lock, source) && source.pictures_begun < count) {
     const media::PictureReader& reader = reader_of_next_picture(run, source);
-    const std::int64_t index = selection.first + source.pictures_begun++ * selection.step;
+    const std::int64_t index = selection.index_of(source.pictures_begun++);
     Slot& slot = source.admit();
     run.work_unlocked(lock, run.summary.decoding, [&] {
       Frame& frame = slot.frame;

@@ -35,7 +35,7 @@ bool repays_gpu(std::span<const std::filesystem::path> pictures, const Selection
   const std::int64_t count = selection.count_among(std::ssize(pictures));
   std::uintmax_t bytes = 0;
   for (std::int64_t k = 0; k < count && bytes < kFewestJpegBytesForGpu; ++k) {
-    const std::filesystem::path& path = pictures[selection.first + k * selection.step];
+    const std::filesystem::path& path = pictures[selection.index_of(k)];
     if (media::format_of_name(path) != media::ImageFormat::Jpeg) continue;
     std::error_code unreadable;
     if (const std::uintmax_t size = std::filesystem::file_size(path, unreadable); !unreadable) bytes += size;

@@ -32,6 +32,7 @@ struct Selection {
   bool flip = false;  ///< Left to right, after rotating.
 
   [[nodiscard]] std::int64_t count_among(std::int64_t frames) const;
+  [[nodiscard]] std::int64_t index_of(std::int64_t selected) const { return first + selected * step; }
 };
 
 /// Its index counts the frames that were skipped or dropped too. A picture's is its place among the source's.

@@ -18,7 +18,8 @@ constexpr std::int64_t kLargestIndex = std::numeric_limits<int>::max() - (1 << 2
 struct NmsRequest {
   NmsProblem problem;
   NmsRows rows;
-  std::int64_t capacity;
+
+  [[nodiscard]] std::int64_t capacity() const { return problem.images * most_rows_of_image(problem, rows); }
 };
 
 void check_options(const NmsOptions& options) {
@@ -46,7 +47,6 @@ NmsRequest request_for(const Shape& scores, const NmsOptions& options) {
   const std::int64_t asked = options.limit_per_class.value_or(count);
   const std::int64_t image_limit = std::min(options.limit_per_image.value_or(kLargestIndex), kLargestIndex);
   const std::int64_t limit = std::min(asked > 0 ? std::min(asked, count) : mmcv ? count : 0, image_limit);
-  const std::int64_t segments = options.class_agnostic ? std::min<std::int64_t>(classes, 1) : classes;
   const float threshold = options.score_threshold.value_or(0);
   return {.problem = {.images = static_cast<int>(images),
                       .classes = static_cast<int>(classes),
@@ -61,8 +61,7 @@ NmsRequest request_for(const Shape& scores, const NmsOptions& options) {
                       .offset = static_cast<float>(options.offset)},
           .rows = {.image_limit = options.limit_per_image ? static_cast<int>(image_limit) : 0,
                    .class_agnostic = options.class_agnostic,
-                   .box_only = scores.size() == 1},
-          .capacity = images * std::min(segments * limit, image_limit)};
+                   .box_only = scores.size() == 1}};
 }
 
 std::size_t bytes_needed(const NmsProblem& problem, Memory memory) {
@@ -86,7 +85,8 @@ bool check_tensor(std::string_view name, const TensorView& tensor, DType first, 
 
 void run_nms(NmsRequest request, const TensorView& boxes, const TensorView& scores, const NmsOutput& output,
              const Launch& launch) {
-  auto& [problem, rows, capacity] = request;
+  auto& [problem, rows] = request;
+  const std::int64_t capacity = request.capacity();
   problem.boxes = boxes.data;
   problem.scores = scores.data;
   problem.half_boxes = check_tensor("boxes", boxes, DType::Float32, DType::Float16, scores.memory);
@@ -137,7 +137,7 @@ NmsProblem nms_problem_for(const Shape& scores, const NmsOptions& options) {
 }
 
 std::int64_t nms_capacity(const Shape& scores, const NmsOptions& options) {
-  return request_for(scores, options).capacity;
+  return request_for(scores, options).capacity();
 }
 
 std::size_t nms_workspace_bytes(const Shape& scores, Memory memory, const NmsOptions& options) {

@@ -140,11 +140,6 @@ i64 write_image(NmsProblem problem, const NmsWorkspace& workspace, NmsRows rows,
   return (rows.image_limit > 0 ? write_by_score : write_by_class)(problem, workspace, rows, image, row);
 }
 
-i64 most_rows_of_image(const NmsProblem& problem, const NmsRows& rows) {
-  const i64 most = i64{rows.class_agnostic ? std::min(problem.classes, 1) : problem.classes} * problem.limit;
-  return rows.image_limit > 0 ? std::min<i64>(most, rows.image_limit) : most;
-}
-
 struct RowRange {
   i64 first = 0;
   i64 end = 0;
@@ -185,7 +180,7 @@ void cpu_nms_rows(NmsProblem problem, void* workspace, NmsRows rows) {
       end = write_image(problem, pieces, rows, image, end);
     }
   };
-  shares == 1 ? write_share(0) : parallel_for(shares, write_share);
+  parallel_for(shares, std::cref(write_share));  // By reference, so that no memory is taken for it.
   finish_rows(rows, close_gaps(rows, std::span(written).first(shares)), 0, 1);
 }
 

@@ -11,6 +11,11 @@
 // linearly. A selection lies in the workspace.
 namespace saccade::ops {
 
+inline i64 most_rows_of_image(const NmsProblem& problem, const NmsRows& rows) {
+  const i64 most = i64{rows.class_agnostic ? smaller(problem.classes, 1) : problem.classes} * problem.limit;
+  return rows.image_limit > 0 ? smaller<i64>(most, rows.image_limit) : most;
+}
+
 /// Checks the shape [B,C,N] and the options. The caller sets the pointers and their types.
 NmsProblem nms_problem_for(const Shape& scores, const NmsOptions& options);
 
