@@ -6,9 +6,10 @@ saccade_module(ops
     detect/scan.cpp
     kernels.cpp
     nms/api.cpp
+    nms/candidates.cpp
     nms/cpu.cpp
     nms/cuda.cpp
-    nms/simd.cpp
+    nms/greedy.cpp
     paf/api.cpp
     paf/cpu.cpp
     paf/cuda.cpp
@@ -28,8 +29,8 @@ saccade_module(ops
     resize/rows.cpp
   USES saccade_core saccade_gpu hwy::hwy hwy::hwy_contrib)
 # Highway includes these once for each instruction set.
-set_source_files_properties(detect/scan.cpp nms/simd.cpp paf/pairs.cpp paf/scan.cpp PROPERTIES
-  SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(detect/scan.cpp nms/candidates.cpp nms/greedy.cpp paf/pairs.cpp paf/scan.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # So with these, whose plain loops the compiler must also vectorise, in any kind of build.
 set_source_files_properties(preprocess/cpu.cpp resize/rows.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS -O3)

@@ -42,6 +42,7 @@ struct Scene {
 TEST(Nms, EveryInstructionSetGivesTheSameRows) {
   Scene scene(1500, 1);
   for (const NmsOptions& options : {NmsOptions{.iou_threshold = 0.25F, .score_threshold = 0.1F},
+                                    NmsOptions{.iou_threshold = 0.25F, .score_threshold = 0.5F, .centre_boxes = true},
                                     NmsOptions{.iou_threshold = 0.5F, .offset = 1, .convention = NmsConvention::Mmcv},
                                     NmsOptions{.iou_threshold = 0.5F, .score_threshold = 1e6F}}) {
     const std::vector<int> expected = scene.on_cpu(options);

@@ -79,11 +79,12 @@ std::span<const Rank> select_in_segment(const NmsProblem& problem, i64 segment, 
   const auto image = static_cast<int>(segment / problem.classes);
   Rank* const ranks = workspace.ranks;
   int count = find_candidates(problem, segment, ranks);
-  const bool suppresses = problem.boxes != nullptr;
-  if (suppresses && problem.groups != nullptr) count = keep_in_groups(problem, image, workspace, count);
-  sort_ranks(ranks, count);
-  if (suppresses && problem.groups == nullptr) {
+  if (problem.boxes != nullptr && problem.groups == nullptr) {
+    if (count > kChunkCapacity) sort_ranks(ranks, count);
     count = keep_greedily(problem, image, {ranks, ranks + count}, ranks, workspace.kept_boxes);
+  } else {
+    if (problem.boxes != nullptr) count = keep_in_groups(problem, image, workspace, count);
+    sort_ranks(ranks, count);
   }
   return {ranks, ranks + std::min(count, problem.limit)};
 }

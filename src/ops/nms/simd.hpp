@@ -20,8 +20,12 @@ constexpr int kFewRanks = 64;
 /// Greatest first.
 void sort_few(Rank* ranks, int count);
 
-/// Writes the ranks of those of `sorted` that survive, up to the limit, and gives their number. It takes no notice of
-/// groups. `kept` may be `sorted` itself. `boxes` is scratch for as many as may be kept.
-int keep_greedily(const NmsProblem& problem, int image, std::span<const Rank> sorted, Rank* kept, KeptBox* boxes);
+/// As many candidates as fit in a core's first cache.
+constexpr int kChunkCapacity = 1024;
+
+/// Writes the ranks of the survivors, best first and up to the limit, and gives their number. It takes no notice of
+/// groups. `ranks` are sorted; those of a single chunk may go by index instead. `kept` may be `ranks` itself. `boxes`
+/// is scratch for as many as may be kept.
+int keep_greedily(const NmsProblem& problem, int image, std::span<const Rank> ranks, Rank* kept, KeptBox* boxes);
 
 }  // namespace saccade::ops
