@@ -152,10 +152,10 @@ def microseconds(call: Callable, device: str, seconds: float = 0.15) -> tuple[fl
         wait()
         return (time.perf_counter() - start) / calls, result
 
-    first, result = burst(1)
-    if first > 1:
-        return first * 1e6, result
+    result = burst(1)[1]  # This one may compile kernels.
     once = burst(1)[0]
+    if once > 1:
+        return once * 1e6, result
     calls = max(1, int(1e-3 / once))
     return statistics.median(burst(calls)[0] for _ in range(max(3, int(seconds / once / calls)))) * 1e6, result
 
