@@ -9,7 +9,9 @@ import struct
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import small_models
 from small_models import noise, oracle, run_model, worst_error
@@ -67,6 +69,19 @@ def test_one_engine_serves_every_batch(saccade, tmp_path, model, device, declare
         assert result.stderr == ""
     _, result = run_model(saccade, tmp_path, engine, {"x": noise(1, 3, 8, 8)}, *device.flags, env=device.env, status=1)
     assert "sizes are fixed" in result.stderr
+
+
+def test_a_released_format_still_opens_whole(saccade, tmp_path, device):
+    """The file was built of colour_classifier() for batches of 2. Users keep such files, so never write it again."""
+    engine = Path(__file__).with_name("stored") / "format-1.engine"
+    inputs = {"x": noise(2, 3, 8, 8)}
+    found, _ = run_model(saccade, tmp_path, engine, inputs, "--precision", "fp32", *device.flags, env=device.env)
+    np.testing.assert_allclose(found["logits"], 4 * inputs["x"].mean((2, 3)), atol=1e-5)
+
+    Image.new("RGB", (20, 10), "blue").save(tmp_path / "blue.png")
+    result = saccade("classify", tmp_path / "blue.png", "--model", engine, "--json", "-", *device.flags, env=device.env)
+    best = json.loads(result.stdout)["classes"][0]
+    assert (best["label"], best["score"]) == ("bl\u00e5", pytest.approx(np.exp(4) / (np.exp(4) + 2), abs=1e-3))
 
 
 def test_dynamic_sizes_need_a_shape(saccade, tmp_path, model):
