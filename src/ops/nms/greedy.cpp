@@ -1,6 +1,5 @@
 // Suppression on the CPU, a vector of candidates at a time.
 #include <algorithm>
-#include <cstring>
 #include <limits>
 
 #include "ops/nms/simd.hpp"
@@ -50,11 +49,7 @@ class Chunk {
     for (std::size_t k = 0; k < ranks.size(); ++k) {
       const Rank rank = ranks[k];
       const i64 position = first + index_in(rank);
-      if (half) {
-        numbers[k] = load_numbers<Half>(boxes, position);
-      } else {
-        std::memcpy(numbers + k, static_cast<const float*>(boxes) + 4 * position, sizeof(NmsBox));
-      }
+      numbers[k] = half ? load_numbers<Half>(boxes, position) : load_numbers<float>(boxes, position);
       index_[k] = index_in(rank);
       score_[k] = static_cast<int>(rank >> 32) ^ kFallen;
       best = larger(best, score_[k]);
