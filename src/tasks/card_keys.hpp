@@ -1,36 +1,17 @@
 #pragma once
 
-#include <filesystem>
-#include <map>
-#include <string>
-#include <string_view>
-#include <vector>
-
+#include "models/cards/keys.hpp"
 #include "tasks/task.hpp"
 
-// What a program that offers cards to its users needs to know about them.
+// As models/cards/keys.hpp has them, for the families that there are.
 namespace saccade::tasks {
 
-struct CardKey {
-  std::string name;   ///< As in a card file and in TaskOptions::card.
-  std::string flag;   ///< Such as "--channel-order".
-  std::string value;  ///< Stands for the value in help text.
-  std::string help;
-};
+using models::card_paths;
+using models::CardKey;
+using models::kCardMetadataKey;
 
-/// The keys that mean something for a task.
 std::vector<CardKey> card_keys(Task task);
-
-/// Throws where a key or value of TaskOptions::card is wrong whatever the model.
 void check_card_overrides(const std::map<std::string, std::string>& overrides);
-
-/// The metadata entry under which a model or an engine file may carry its card, as JSON.
-constexpr std::string_view kCardMetadataKey = "saccade.card";
-
-/// The files that are taken for a model's cards, whether or not they exist. The first has the last word.
-std::vector<std::filesystem::path> card_paths(const std::filesystem::path& model);
-
-/// The checked card that lies beside a model, as JSON that refers to no other file. Empty where there is none.
 std::string portable_card(const std::filesystem::path& model);
 
 }  // namespace saccade::tasks

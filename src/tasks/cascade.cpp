@@ -174,7 +174,7 @@ class CascadeLoader {
 
   Skeleton map_keypoints(const std::string& name) {
     const Skeleton& own = cascade_.main->skeleton();
-    Skeleton wanted = skeleton_named(name);
+    Skeleton wanted = models::skeleton_named(name);
     const PartMapping mapping(own, wanted);
     if (mapping.lacking().size() == wanted.parts.size()) {
       fail("{} cannot give the keypoints of {}: its own have other names, which --skeleton sets", cascade_.main->name(),

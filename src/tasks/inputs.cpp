@@ -80,7 +80,8 @@ void Inputs::settle_colour(const Card& card) {
   const bool recorded = colour_ != ColourSpace::Unknown;
   yuv_ = recorded ? *yuv_of(colour_) : card.yuv.value_or(Yuv::None);
   if (card.yuv && card.yuv != yuv_) {
-    fail("{} was compiled so that its \"yuv\" (--yuv) is {}, not {}", model_, yuv_name(yuv_), yuv_name(*card.yuv));
+    fail("{} was compiled so that its \"yuv\" (--yuv) is {}, not {}", model_, models::yuv_name(yuv_),
+         models::yuv_name(*card.yuv));
   }
   if (could_be_yuv && channels_last_ && !recorded && !card.yuv) {
     fail(
@@ -91,7 +92,7 @@ void Inputs::settle_colour(const Card& card) {
   if (yuv_ == Yuv::None) return;
   if (!could_be_yuv) {
     fail("{} does not take {}, which needs uint8 [N,H*3/2,W,1] with even sides: its input is {}", model_,
-         yuv_name(yuv_), input);
+         models::yuv_name(yuv_), input);
   }
   channels_ = 3;
   fixed_size_.height = fixed_size_.height / 3 * 2;
@@ -112,8 +113,8 @@ Inputs Inputs::fixed_at(ops::Size size) const {
 Shape Inputs::shape_of(const graph::Port& port, ops::Size size) const {
   const bool is_yuv = yuv_ != Yuv::None;
   if (is_yuv && (size.width % 2 != 0 || size.height % 2 != 0)) {
-    fail("{} takes {}, so its \"size\" (--size) needs even sides, not {}x{}", model_, yuv_name(yuv_), size.width,
-         size.height);
+    fail("{} takes {}, so its \"size\" (--size) needs even sides, not {}x{}", model_, models::yuv_name(yuv_),
+         size.width, size.height);
   }
   const int channels = is_yuv ? 1 : channels_;
   const int rows = is_yuv ? size.height / 2 * 3 : size.height;

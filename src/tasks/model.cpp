@@ -8,7 +8,7 @@
 #include "core/parse_whole.hpp"
 #include "engine/profile.hpp"
 #include "engine/program.hpp"
-#include "tasks/card_value.hpp"
+#include "models/cards/card_value.hpp"
 #include "tasks/decoders/heads.hpp"
 #include "tasks/plausibility.hpp"
 #include "tasks/signature.hpp"
@@ -121,7 +121,7 @@ bool Model::is_taken_for_coco() const {
 void Model::settle_labels() {
   if (!reading_.gives_classes()) return;
   const int classes = reading_.class_count();
-  if (const std::optional<Labels>& given = card_.labels) {
+  if (const std::optional<models::Labels>& given = card_.labels) {
     const auto fitting = given->for_classes(classes != 0 ? classes : reading_.likely_classes);
     if (classes != 0 && !fitting) {
       fail("{}, read as {}, has {} classes, but there are {} labels: check --labels and --family, or its card", name_,
@@ -131,7 +131,7 @@ void Model::settle_labels() {
   } else if (!family_->only_label.empty()) {
     labels_.emplace_back(family_->only_label);
   } else if (is_taken_for_coco()) {
-    labels_ = coco_labels(family_->coco_classes == kCocoIds);
+    labels_ = models::coco_labels(family_->coco_classes == kCocoIds);
   } else {
     labels_.resize(classes != 0 ? classes : std::max(reading_.likely_classes, family_->coco_classes));
   }
@@ -145,10 +145,10 @@ void Model::settle_classes(const std::vector<std::string>& classes) {
   const bool is_open_ended = reading_.class_count() == 0 && !card_.labels && family_->only_label.empty();
   wanted_classes_.clear();
   for (const std::string& wanted : classes) {
-    const std::string name = lower_case(std::string(trimmed(wanted)));
+    const std::string name = models::lower_case(std::string(models::trimmed(wanted)));
     std::vector<std::size_t> indices;
     for (std::size_t k = 0; k < labels_.size(); ++k) {
-      if (lower_case(labels_[k]) == name) indices.push_back(k);
+      if (models::lower_case(labels_[k]) == name) indices.push_back(k);
     }
     std::size_t number = 0;
     if (indices.empty() && parse_whole(name, number) && number < (is_open_ended ? kMostClasses : labels_.size())) {

@@ -63,7 +63,7 @@ Pulsar2Folder::Pulsar2Folder(const engine::ModelFile& file, const EngineOptions&
   if (job_.target.yuv != ColourSpace::Unknown) check_yuv();
   if (!feed_.assumed().empty()) engine::notify(options_, "with no card to say otherwise, assuming " + feed_.assumed());
   card_json_["size"] = fmt::format("{}x{}", size_.width, size_.height);
-  card_json_["fit"] = fit_name(feed_.fit());
+  card_json_["fit"] = models::fit_name(feed_.fit());
   if (card_.family) card_json_["family"] = *card_.family;
   if (inputs_.channels() == 3) card_json_["channel_order"] = engine::colour_name(job_.colour);
 }
@@ -84,7 +84,7 @@ std::string Pulsar2Folder::compiled_card() const {
   const bool takes_yuv = job_.target.yuv != ColourSpace::Unknown;
   nlohmann::json card = card_json_;
   card["normalisation"] = "inside";
-  card["yuv"] = takes_yuv ? engine::colour_name(job_.target.yuv) : yuv_name(Yuv::None);
+  card["yuv"] = takes_yuv ? engine::colour_name(job_.target.yuv) : models::yuv_name(Yuv::None);
   if (takes_yuv) card["yuv_coding"] = job_.full_range ? "bt601-full" : "bt601";
   return card.dump(2) + '\n';
 }

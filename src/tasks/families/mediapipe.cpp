@@ -4,7 +4,6 @@
 
 #include "tasks/decoders/keypoints.hpp"
 #include "tasks/families/table.hpp"
-#include "tasks/skeletons.hpp"
 
 namespace saccade::tasks {
 namespace {
@@ -24,8 +23,9 @@ std::optional<Reading> read_blaze(const Signature& signature) {
                             signature.input.height};
   if (boxes->columns != 4 + 2 * Parts || logits->columns != 1) return std::nullopt;
   if (boxes->rows != head.anchors() || logits->rows != head.anchors()) return std::nullopt;
-  return Reading{
-      .likely_classes = 1, .skeleton = usual_skeleton(Parts), .decoder = make_blaze_decoder(head, kBlendingIou)};
+  return Reading{.likely_classes = 1,
+                 .skeleton = models::usual_skeleton(Parts),
+                 .decoder = make_blaze_decoder(head, kBlendingIou)};
 }
 
 template <bool PresenceIsLogit>
@@ -39,7 +39,8 @@ std::optional<Reading> read_landmarks(const Signature& signature) {
                            .coding = ops::CropCoding::Coordinates,
                            .parts = static_cast<int>(points->rows / 3),
                            .presence_is_logit = PresenceIsLogit};
-  return Reading{.has_classes = false, .skeleton = usual_skeleton(head.parts), .decoder = make_crop_decoder(head)};
+  return Reading{
+      .has_classes = false, .skeleton = models::usual_skeleton(head.parts), .decoder = make_crop_decoder(head)};
 }
 
 }  // namespace

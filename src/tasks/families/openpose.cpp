@@ -69,7 +69,7 @@ const MapStack* last_stage(const std::vector<MapStack>& stacks, int least, int m
 }
 
 std::optional<Reading> read_maps(const Signature& signature, const std::vector<MapStack>& stacks,
-                                 const PafSkeleton& skeleton) {
+                                 const models::PafSkeleton& skeleton) {
   const auto parts = static_cast<int>(skeleton.skeleton.parts.size());
   const int fields = skeleton.affinity_channels();
   const MapStack* affinity = last_stage(stacks, fields, fields);
@@ -98,10 +98,10 @@ std::optional<Reading> read_maps(const Signature& signature, const std::vector<M
 }
 
 std::optional<Reading> read_any_maps(const Signature& signature) {
-  const std::optional<PafSkeleton>& given = signature.card.skeleton;
+  const std::optional<models::PafSkeleton>& given = signature.card.skeleton;
   for (const bool channels_last : {signature.channels_last, !signature.channels_last}) {
     const std::vector<MapStack> stacks = map_stacks(signature, channels_last);
-    for (const PafSkeleton& skeleton : given ? std::span(&*given, 1) : known_skeletons()) {
+    for (const models::PafSkeleton& skeleton : given ? std::span(&*given, 1) : models::known_skeletons()) {
       if (std::optional<Reading> reading = read_maps(signature, stacks, skeleton)) return reading;
     }
   }

@@ -10,7 +10,7 @@ std::optional<Reading> read_rf_detr(const Signature& signature) {
   if (!reading) return std::nullopt;
   ops::Head& head = reading->heads[0];
   // Trained on other data than COCO, it has a spare last column.
-  const std::optional<Labels>& labels = signature.card.labels;
+  const std::optional<models::Labels>& labels = signature.card.labels;
   if (labels && !labels->for_classes(head.class_count) && labels->for_classes(head.class_count - 1)) --head.class_count;
   if (const Output* output = signature.named("masks")) {
     reading->masks = prototypes_in(signature, *output);

@@ -4,7 +4,6 @@
 
 #include "tasks/decoders/keypoints.hpp"
 #include "tasks/families/table.hpp"
-#include "tasks/skeletons.hpp"
 
 namespace saccade::tasks {
 namespace {
@@ -13,12 +12,13 @@ namespace {
 constexpr float kLeastConfidence = 0.2F;
 
 std::optional<Reading> top_down_reading(const Signature& signature, const ops::CropHead& head) {
-  const std::optional<PafSkeleton>& given = signature.card.skeleton;
-  if (head.parts < 1 || head.parts > kMostYoloParts || (given && std::ssize(given->skeleton.parts) != head.parts)) {
+  const std::optional<models::PafSkeleton>& given = signature.card.skeleton;
+  if (head.parts < 1 || head.parts > models::kMostYoloParts ||
+      (given && std::ssize(given->skeleton.parts) != head.parts)) {
     return std::nullopt;
   }
   return Reading{.has_classes = false,
-                 .skeleton = given ? given->skeleton : usual_skeleton(head.parts),
+                 .skeleton = given ? given->skeleton : models::usual_skeleton(head.parts),
                  .decoder = make_crop_decoder(head, kLeastConfidence)};
 }
 
@@ -61,14 +61,14 @@ bool are_heat_maps(const Signature& signature, const Reading& reading) {
   const std::span<const float> values = signature.sample(maps);
   const ops::Size input = signature.input;
   const std::int64_t cells = std::ssize(values) / signature.batch / std::ssize(reading.skeleton.parts);
-  const auto is_openpose = [&](const PafSkeleton& known) {
+  const auto is_openpose = [&](const models::PafSkeleton& known) {
     const std::int64_t spare = std::ssize(reading.skeleton.parts) - std::ssize(known.skeleton.parts);
     return spare == known.affinity_channels() || spare == known.affinity_channels() + 1;
   };
   const auto filled = std::ranges::count_if(values, [](float value) { return std::abs(value) > 0.5F; });
   return std::int64_t{input.width} * input.height <= cells * kCoarsestStride * kCoarsestStride &&
          std::max(input.width, input.height) <= kLongestCropSide && filled < cells / 2 &&
-         std::ranges::none_of(known_skeletons(), is_openpose);
+         std::ranges::none_of(models::known_skeletons(), is_openpose);
 }
 
 std::optional<Reading> read_simcc(const Signature& signature) {

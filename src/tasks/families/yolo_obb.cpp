@@ -22,7 +22,7 @@ std::optional<Reading> read_yolov8_obb(const Signature& signature) {
 
 bool is_yolov8_obb(const Signature& signature, const Reading& reading) {
   const ops::Head& head = reading.heads[0];
-  const std::optional<Labels>& labels = signature.card.labels;
+  const std::optional<models::Labels>& labels = signature.card.labels;
   if (!has_yolov8_rows(signature, head)) return false;
   // Transposed, it has as many columns as a YOLOX with the same labels.
   const bool labels_tell = labels && head.boxes.row_stride == 1;

@@ -13,7 +13,7 @@ int pose_class_count(const Card& card) { return card.labels ? static_cast<int>(c
 bool settle_yolo_keypoints(const Card& card, std::int64_t columns, Reading& reading) {
   constexpr int kCocoParts = 17;
   // Any detector with the right number of classes would pass for some number of parts, so that is never guessed.
-  KeypointShape shape{card.family ? static_cast<int>(columns / 3) : kCocoParts, 3};
+  models::KeypointShape shape{card.family ? static_cast<int>(columns / 3) : kCocoParts, 3};
   if (card.skeleton) shape.parts = static_cast<int>(card.skeleton->skeleton.parts.size());
   shape = card.keypoint_shape.value_or(shape);
   return columns == std::int64_t{shape.parts} * shape.values && settle_keypoints(card, shape, reading);

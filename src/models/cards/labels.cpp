@@ -1,5 +1,5 @@
 // Labels in the forms in which people keep them.
-#include "tasks/labels.hpp"
+#include "models/cards/labels.hpp"
 
 #include <fmt/format.h>
 #include <yaml-cpp/yaml.h>
@@ -8,9 +8,9 @@
 #include <set>
 
 #include "core/error.hpp"
-#include "tasks/card_value.hpp"
+#include "models/cards/card_value.hpp"
 
-namespace saccade::tasks {
+namespace saccade::models {
 namespace {
 
 using Json = nlohmann::json;
@@ -187,4 +187,4 @@ std::optional<std::vector<std::string>> Labels::for_classes(int count) const {
   return std::ssize(in_order) == count ? std::optional(std::move(in_order)) : std::nullopt;
 }
 
-}  // namespace saccade::tasks
+}  // namespace saccade::models

@@ -6,10 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include "tasks/card.hpp"
+#include "models/cards/card.hpp"
 
 // Reading one value of a card. A flag's value is a JSON string, so a string may stand for a number or a list.
-namespace saccade::tasks {
+namespace saccade::models {
 
 std::string_view trimmed(std::string_view text);
 /// Of ASCII letters alone.
@@ -48,4 +48,4 @@ struct CardValue {
   [[nodiscard]] PafSkeleton skeleton() const;
 };
 
-}  // namespace saccade::tasks
+}  // namespace saccade::models

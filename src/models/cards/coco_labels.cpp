@@ -1,8 +1,8 @@
 #include <string_view>
 
-#include "tasks/labels.hpp"
+#include "models/cards/labels.hpp"
 
-namespace saccade::tasks {
+namespace saccade::models {
 
 std::vector<std::string> coco_labels(bool by_id) {
   // clang-format off
@@ -24,4 +24,4 @@ std::vector<std::string> coco_labels(bool by_id) {
   return labels;
 }
 
-}  // namespace saccade::tasks
+}  // namespace saccade::models

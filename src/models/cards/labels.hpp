@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace saccade::tasks {
+namespace saccade::models {
 
 constexpr int kCocoClasses = 80;
 constexpr int kCocoIds = 91;
@@ -24,4 +24,4 @@ struct Labels {
 /// COCO's 80 classes, or with `by_id` its 91 category ids, of which the unused are "N/A".
 std::vector<std::string> coco_labels(bool by_id);
 
-}  // namespace saccade::tasks
+}  // namespace saccade::models

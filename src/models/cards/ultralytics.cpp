@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <charconv>
 
-#include "tasks/card.hpp"
+#include "models/cards/card.hpp"
 
-namespace saccade::tasks {
+namespace saccade::models {
 namespace {
 
 /// JSON's escape for a character beyond the first 65536.
@@ -88,4 +88,4 @@ std::map<std::string, std::string> ultralytics_card(const std::map<std::string, 
   return card;
 }
 
-}  // namespace saccade::tasks
+}  // namespace saccade::models

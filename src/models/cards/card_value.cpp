@@ -1,4 +1,4 @@
-#include "tasks/card_value.hpp"
+#include "models/cards/card_value.hpp"
 
 #include <fmt/format.h>
 
@@ -11,7 +11,7 @@
 #include "core/text.hpp"
 #include "ops/paf/problem.hpp"
 
-namespace saccade::tasks {
+namespace saccade::models {
 namespace {
 
 using Json = nlohmann::json;
@@ -213,4 +213,4 @@ PafSkeleton CardValue::skeleton() const {
   return result;
 }
 
-}  // namespace saccade::tasks
+}  // namespace saccade::models
