@@ -38,11 +38,11 @@ SACCADE_DEVICE void wait_for_copies() {
 /// copy_async() under a predicate, for a kernel that puts work between start() and land(): that is what hides the
 /// latency on sm_75. commit_copies() follows land().
 struct ChunkCopy {
-  /// All 16 bytes, or zeros.
+  /// All 16 bytes, or zeros. The rest of their line comes to the L2 cache, for the next step.
   SACCADE_DEVICE void start(bool wanted, u32 shared, const void* global, bool is_valid) {
     asm volatile(
         "{\n.reg .pred p, q;\nsetp.ne.u32 p, %0, 0;\nsetp.eq.u32 q, %3, 0;\n"
-        "@p cp.async.cg.shared.global [%1], [%2], 16, q;\n}" ::"r"(u32{wanted}),
+        "@p cp.async.cg.shared.global.L2::128B [%1], [%2], 16, q;\n}" ::"r"(u32{wanted}),
         "r"(shared), "l"(global), "r"(u32{is_valid})
         : "memory");
   }

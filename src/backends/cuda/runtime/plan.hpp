@@ -45,6 +45,8 @@ struct Call {
   std::vector<std::byte> arguments;
   std::vector<PointerSlot> pointers;
   std::vector<MapSlot> maps;
+  /// Where the arguments have a kernels::WeightPrefetch, which the build fills in. It is not stored.
+  std::optional<std::size_t> prefetch_position;
 };
 
 struct NmsCall {
