@@ -80,9 +80,6 @@ void describe_tensors(GemmLayer& layer) {
       *layer.step.weights, "gemm", [&] { return packed_weights(*layer.step.weights, layer.sizes, dtype, false); });
   arguments.weights.x = static_cast<int>(depth);
   layer.common.point(&arguments.weights.data, layer.weights);
-  const std::int64_t bytes = round_up(layer.sizes.columns, 32) * depth * static_cast<std::int64_t>(size_of(dtype));
-  arguments.weight_lines =
-      static_cast<int>(std::min<std::int64_t>(bytes, layer.context.target.facts.l2_bytes / 4) / 128);
 }
 
 }  // namespace

@@ -84,10 +84,16 @@ class CallMaker {
             .threads = static_cast<unsigned>(threads),
             .shared_bytes = static_cast<unsigned>(shared_bytes),
             .arguments = gpu::bytes_of(arguments),
-            .pointers = pointers_};
+            .pointers = pointers_,
+            .prefetch_position = prefetch_position()};
   }
 
  private:
+  [[nodiscard]] std::optional<std::size_t> prefetch_position() const {
+    if constexpr (requires { arguments.prefetch; }) return slot(&arguments.prefetch, {}).position;
+    return std::nullopt;
+  }
+
   std::vector<PointerSlot> pointers_;
 };
 

@@ -44,6 +44,20 @@ struct EpilogueArguments {
   Strided destinations[kMostDestinations];
 };
 
+constexpr int kCacheLineBytes = 128;
+constexpr int kMostPrefetchedRuns = 6;
+
+/// The weights that a kernel brings to the L2 cache, mostly for the layers after it. A run of no lines ends the list.
+struct WeightPrefetch {
+  struct Run {
+    unsigned first_line;
+    unsigned lines;
+  };
+
+  const void* weights;  ///< Of the whole network.
+  Run runs[kMostPrefetchedRuns];
+};
+
 /// A convolution as a GEMM: a row for each output pixel, a column for each output channel.
 struct GemmArguments : EpilogueArguments {
   MapBytes input_map;
@@ -66,7 +80,7 @@ struct GemmArguments : EpilogueArguments {
   int loads;      ///< The input slots that one tile fills.
   Divisor patches_down;
   Divisor patches_across;
-  int weight_lines;  ///< The number of 128-byte lines to prefetch.
+  WeightPrefetch prefetch;
 
   // Of the wgmma kernels.
   int flat;  ///< The input is a plain matrix.

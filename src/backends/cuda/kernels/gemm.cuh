@@ -8,6 +8,7 @@
 #include "gpu/overflow.cuh"
 #include "kernels/arguments.cuh"
 #include "kernels/pack.cuh"
+#include "kernels/prefetch.cuh"
 #include "kernels/scalar.cuh"
 
 using saccade::kernels::EpilogueArguments;
@@ -198,12 +199,3 @@ class TileEpilogue {
   Row rows_[Slabs * 2];
   Epilogue held_[kHeld];
 };
-
-/// The blocks share out the weights, so that all of them reach the L2 cache while the previous layer still runs.
-SACCADE_DEVICE void prefetch_weights(const GemmArguments& arguments, int thread, int threads) {
-  const u8* weights = static_cast<const u8*>(arguments.weights.data);
-#pragma unroll 1
-  for (int line = blockIdx.x * threads + thread; line < arguments.weight_lines; line += gridDim.x * threads) {
-    prefetch_to_l2(weights + static_cast<u64>(line) * 128);
-  }
-}

@@ -27,6 +27,7 @@ class PatchGemm {
 
   SACCADE_DEVICE void run() {
     copy_weights();
+    prefetch_weights(arguments_, threadIdx.x, kThreads);
     if constexpr (kDepth != Config::kChannels) {
       for (int pixel = threadIdx.x; pixel < kPatchPixels; pixel += kThreads) {
         *reinterpret_cast<Octet*>(shared_ + pixel * kPatchPitch + Config::kChannels * sizeof(Element)) = Octet{};
