@@ -51,8 +51,11 @@ def shared():
 
 @pytest.fixture(scope="session", autouse=True)
 def cache_dir(tmp_path_factory):
-    """Keeps all tests out of the user's cache. They share this one, so that a kernel is compiled once."""
+    """Keeps all tests out of the user's cache. All workers share its kernels, so that each is compiled once."""
     folder = tmp_path_factory.mktemp("cache")
+    kernels = (folder.parents[1] if "PYTEST_XDIST_WORKER" in os.environ else folder.parent) / "kernels"
+    kernels.mkdir(exist_ok=True)
+    (folder / "kernels").symlink_to(kernels)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SACCADE_CACHE", str(folder))
         # No test asks a publisher for a model.
@@ -61,14 +64,13 @@ def cache_dir(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def emulator_env(cache_dir):
+def emulator_env(tmp_path_factory):
     """Variables under which a program finds the emulator in place of the CUDA driver and NVRTC."""
     folder = BUILD / "emulator"
     if not any(folder.glob("libcuda.so*")):
         pytest.skip("needs the GPU emulator, which is built with SACCADE_CUDA")
     # Its machine code is not the GPU's, so it has a cache of its own. All tests of this build share the kernels in it.
-    cache = cache_dir / "emulator"
-    cache.mkdir()
+    cache = tmp_path_factory.mktemp("emulator_cache")
     (folder / "cache/kernels").mkdir(parents=True, exist_ok=True)
     (cache / "kernels").symlink_to(folder / "cache/kernels")
     libraries = os.pathsep.join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")]))
