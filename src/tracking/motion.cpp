@@ -34,23 +34,22 @@ constexpr double kBestEvidence = 6;
 /// In standard deviations. A greater surprise means that the box changed at a stroke, and not that its rate did.
 constexpr double kMostSurprise = 3;
 
-std::array<double, 4> centre_and_size(const Box& box) {
-  return {(double{box[0]} + box[2]) / 2, (double{box[1]} + box[3]) / 2, double{box[2]} - box[0],
-          double{box[3]} - box[1]};
-}
-
 bool is_centre(int quantity) { return quantity < 2; }
 
 double liveliness(int quantity) { return quantity == 1 ? kVertical : 1; }
 
 }  // namespace
 
-double overlap_of(const Box& a, const Box& b) {
-  const double width = double{std::min(a[2], b[2])} - std::max(a[0], b[0]);
-  const double height = double{std::min(a[3], b[3])} - std::max(a[1], b[1]);
-  if (!(width > 0 && height > 0)) return 0;
-  const auto area = [](const Box& box) { return (double{box[2]} - box[0]) * (double{box[3]} - box[1]); };
-  return width * height / (area(a) + area(b) - width * height);
+std::array<double, 4> centre_and_size(const Box& box) {
+  return {(double{box[0]} + box[2]) / 2, (double{box[1]} + box[3]) / 2, double{box[2]} - box[0],
+          double{box[3]} - box[1]};
+}
+
+Box box_around(const std::array<double, 4>& centre_and_size) {
+  const auto edge = [&](int axis, double side) {
+    return static_cast<float>(centre_and_size[axis] + side * std::max(centre_and_size[2 + axis], 0.0) / 2);
+  };
+  return {edge(0, -1), edge(1, -1), edge(0, 1), edge(1, 1)};
 }
 
 BoxMotion::BoxMotion(const Sighting& first, const Vector& velocity) {
@@ -143,10 +142,7 @@ Vector BoxMotion::offset_to(const Box& box) const {
 double BoxMotion::offset_variance() const { return quantities_[0].variance + sighting_variance(0, 1); }
 
 Box BoxMotion::box() const {
-  const auto edge = [this](int axis, double side) {
-    return static_cast<float>(quantities_[axis].value + side * std::max(quantities_[2 + axis].value, 0.0) / 2);
-  };
-  return {edge(0, -1), edge(1, -1), edge(0, 1), edge(1, 1)};
+  return box_around({quantities_[0].value, quantities_[1].value, quantities_[2].value, quantities_[3].value});
 }
 
 }  // namespace saccade::tracking

@@ -8,10 +8,13 @@ namespace saccade::tracking {
 
 using Vector = std::array<double, 2>;
 
+/// The seconds between frames that have no times.
+constexpr double kUsualStep = 1.0 / 30;
+
 constexpr double squared(double value) { return value * value; }
 
-/// Intersection over union.
-double overlap_of(const Box& a, const Box& b);
+std::array<double, 4> centre_and_size(const Box& box);
+Box box_around(const std::array<double, 4>& centre_and_size);
 
 /// A box that a model found in one frame.
 struct Sighting {

@@ -8,7 +8,8 @@
 namespace saccade {
 namespace {
 
-constexpr double kUsualStep = 1.0 / 30;
+using tracking::kUsualStep;
+
 // Steps are held between these, and coordinates below the last, so that the filters' numbers stay finite.
 constexpr double kLeastStep = 1e-4;
 constexpr double kMostStep = 1e5;

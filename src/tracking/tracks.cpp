@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/box_overlap.hpp"
 #include "tracking/matching.hpp"
 #include "tracking/neighbours.hpp"
 
@@ -121,7 +122,7 @@ double Tracks::worth(const Track& track, int sighting) const {
   const Sighting& seen = sightings_[sighting];
   const double doubt =
       (track.lost ? kLostCost : 0) + kYouthCost * std::exp2((track.first_seen - track.last_seen) / kYouthHalfLife);
-  const double overlap = overlap_of(track.motion.box(), seen.box);
+  const double overlap = iou_of(track.motion.box(), seen.box);
   const double evidence = track.motion.evidence(seen) - doubt;
   const double by_place = overlap < kLeastOverlap ? evidence : std::max(evidence, 0.0) + overlap;
   if (by_place <= -kLikenessWorth) return by_place;
@@ -186,7 +187,7 @@ void Tracks::catch_fast_tracks() {
           Box moved = sightings_[k].box;
           const Vector offset = track.motion.offset_to(moved);
           for (int edge = 0; edge < 4; ++edge) moved[edge] -= static_cast<float>(offset[edge % 2]);
-          if (overlap_of(track.motion.box(), moved) < kFastSimilarity || likeness(track, k) < 0) return 0.0;
+          if (iou_of(track.motion.box(), moved) < kFastSimilarity || likeness(track, k) < 0) return 0.0;
           return kFastReach - std::hypot(offset[0], offset[1]) / track.motion.scale();
         });
   for (Track& track : tracks_) {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tracking/motion.hpp"
+
 namespace saccade::tracking {
 namespace {
 
@@ -12,16 +14,18 @@ namespace {
 constexpr int kLeastSightings = 3;
 constexpr double kConfirmingSeconds = 0.2;
 /// Each second hidden must be made up for by so many in sight, since a track that ends may be revived by a flash.
-constexpr double kMissCost = 0.25;
-// False tracks score below the video's usual. A sighting's weight falls by this power of e for each standard deviation
-// below that, but only so far that a faint track is confirmed within two seconds.
+constexpr double kMissCost = 1.0 / 3;
+// False tracks are less certain than is usual in the video. A sighting's weight falls by this power of e for each
+// standard deviation below that, but only so far that a faint track is confirmed within two seconds.
 constexpr double kWeightFall = 1.5;
 constexpr double kLeastWeight = 0.125;
-constexpr double kLeastDeviation = 0.1;
+constexpr double kLeastDeviation = 0.3;
+/// Scores that are nearer to 1 than this say no more.
+constexpr double kLeastDoubt = 0.02;
 // A gap is filled where its two ends are surely one thing: its height has hardly changed, and it has been seen for a
 // fair share of that time.
 constexpr double kMostGrowth = 1.4;
-constexpr double kGapPerEvidence = 3;
+constexpr double kGapPerEvidence = 4;
 constexpr double kSecondsFilled = 2;
 /// Time for a filled gap to be made up for.
 constexpr double kSecondsHeld = 3;
@@ -41,7 +45,10 @@ std::string mot_text(std::span<const TrackPoint> points) {
 
 std::vector<TrackPoint> Trajectories::add(const Results& tracked, std::int64_t frame, double time) {
   double step = 0;
-  if (!held_.empty()) step = (time - held_.back().time) / std::max<std::int64_t>(frame - held_.back().number, 1);
+  if (!held_.empty()) {
+    if (time <= held_.back().time) time = held_.back().time + kUsualStep;  // As when a camera reconnects.
+    step = (time - held_.back().time) / std::max<std::int64_t>(frame - held_.back().number, 1);
+  }
   held_.push_back({frame, time});
   for (std::size_t k = 0; k < tracked.size(); ++k) {
     const TrackPoint point{frame, tracked.ids[k], tracked.boxes[k], tracked.scores[k]};
@@ -51,7 +58,8 @@ std::vector<TrackPoint> Trajectories::add(const Results& tracked, std::int64_t f
     const double evidence = step * weigh(point.score);
     trajectory.evidence += evidence;
     trajectory.debt = std::max(trajectory.debt - evidence, 0.0);
-    if (trajectory.debt < step / 2 && trajectory.sightings >= kLeastSightings) trajectory.confirmed_until = frame;
+    if (trajectory.debt < step / 2 && trajectory.sightings >= kLeastSightings) trajectory.confirmed_until = time;
+    trajectory.path.add(time, point.box);
     held_.back().points.push_back(point);
   }
   std::vector<TrackPoint> points;
@@ -63,7 +71,7 @@ std::vector<TrackPoint> Trajectories::finish() {
   // The video's end is no reason to doubt a track.
   for (auto& [id, trajectory] : trajectories_) {
     const bool lasted = trajectory.sightings >= std::min<std::int64_t>(kLeastSightings, std::ssize(held_));
-    if (lasted && trajectory.last.frame == held_.back().number) trajectory.confirmed_until = trajectory.last.frame;
+    if (lasted && trajectory.last.frame == held_.back().number) trajectory.confirmed_until = trajectory.last_time;
   }
   std::vector<TrackPoint> points;
   while (!held_.empty()) release_oldest(points);
@@ -71,8 +79,10 @@ std::vector<TrackPoint> Trajectories::finish() {
 }
 
 double Trajectories::weigh(float score) {
-  scores_.add(score);
-  const double below = (scores_.mean - score) / std::max(scores_.deviation(), kLeastDeviation);
+  // Many detectors crowd their scores just below 1.
+  const double certainty = -std::log(kLeastDoubt + 1 - std::clamp(score, 0.0F, 1.0F));
+  certainties_.add(certainty);
+  const double below = (certainties_.mean - certainty) / std::max(certainties_.deviation(), kLeastDeviation);
   return std::clamp(std::exp(-kWeightFall * below), kLeastWeight, 1.0);
 }
 
@@ -80,27 +90,32 @@ void Trajectories::extend(Trajectory& trajectory, const TrackPoint& point, doubl
   const double gap = std::max(held_.back().time - trajectory.last_time - step, 0.0);
   const double longest = std::min(kSecondsFilled, 1.5 * step + kGapPerEvidence * trajectory.evidence);
   const auto [shorter, taller] = std::minmax({height_of(trajectory.last), height_of(point)});
-  if (gap <= longest && taller <= kMostGrowth * shorter) fill_gap(trajectory.last, point);
+  if (gap <= longest && taller <= kMostGrowth * shorter) fill_gap(trajectory, point);
   trajectory.debt += kMissCost * gap;
   trajectory.sightings = std::min(trajectory.sightings + 1, kLeastSightings);
   trajectory.last = point;
   trajectory.last_time = held_.back().time;
 }
 
-void Trajectories::fill_gap(const TrackPoint& from, const TrackPoint& to) {
-  for (auto frame = held_.rbegin() + 1; frame != held_.rend() && frame->number > from.frame; ++frame) {
+void Trajectories::fill_gap(Trajectory& trajectory, const TrackPoint& to) {
+  const TrackPoint& from = trajectory.last;
+  for (auto frame = std::ranges::upper_bound(held_, from.frame, {}, &Frame::number); frame->number < to.frame;
+       ++frame) {
     const auto share = static_cast<float>(frame->number - from.frame) / static_cast<float>(to.frame - from.frame);
     TrackPoint point{frame->number, to.id, {}, std::min(from.score, to.score)};
     for (int edge = 0; edge < 4; ++edge) point.box[edge] = std::lerp(from.box[edge], to.box[edge], share);
     frame->points.push_back(point);
+    trajectory.path.add(frame->time, point.box);
   }
 }
 
 void Trajectories::release_oldest(std::vector<TrackPoint>& points) {
   std::ranges::sort(held_.front().points, {}, &TrackPoint::id);
-  for (const TrackPoint& point : held_.front().points) {
-    const Trajectory& trajectory = trajectories_.at(point.id);
-    if (point.frame <= trajectory.confirmed_until) points.push_back(point);
+  const double time = held_.front().time;
+  for (TrackPoint& point : held_.front().points) {
+    Trajectory& trajectory = trajectories_.at(point.id);
+    point.box = trajectory.path.steadied(time, trajectory.confirmed_until);
+    if (time <= trajectory.confirmed_until) points.push_back(point);
     if (point.frame == trajectory.last.frame) trajectories_.erase(point.id);
   }
   held_.pop_front();

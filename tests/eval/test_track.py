@@ -106,6 +106,15 @@ def test_flashes_are_left_out_and_short_gaps_are_filled(evaluate):
     assert ours.scores["live_MOTA"] == pytest.approx(1 - 13 / 199, abs=1e-6)
 
 
+def test_jitter_is_taken_out_and_a_curve_is_kept(evaluate):
+    line = np.array(walker(range(1, 200)))
+    shaken, curve = line.copy(), line.copy()
+    shaken[:, 2:6] += np.random.default_rng(0).normal(0, 2, (199, 4))
+    assert np.std(evaluate(shaken, walker([1], 1)).rows[:, 2:6] - line[:, 2:6]) < 0.8
+    curve[:, 3] += 60 * np.sin(curve[:, 0] / 10)
+    np.testing.assert_allclose(evaluate(curve, walker([1], 1)).rows[:, 2:6], curve[:, 2:6], atol=1)
+
+
 @pytest.mark.parametrize("rate", [0.1, 5, 30])
 def test_a_faint_track_is_written_whole_beside_a_strong_one(evaluate, rate):
     ours = evaluate(walker(range(1, 200)) + walker(range(9, 99), top=300, score=0.55), walker([1], 1), "--fps", rate)
