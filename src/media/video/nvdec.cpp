@@ -71,15 +71,17 @@ const SharedLibrary& nvcuvid() {
   return library;
 }
 
-/// Whether the engine met damage within the picture's slices, and hid it. FFmpeg does not ask, and has no public way to
-/// the decoder's handle, so this knows the private structures of one release, which no longer changes.
-bool was_concealed([[maybe_unused]] const AVFrame& picture) {
-#if LIBAVCODEC_VERSION_MAJOR == 59
+/// FFmpeg does not ask the engines about damage, and has no public way to their handle. So was_concealed() knows its
+/// private structures, as they are from FFmpeg 5.1 to 8.1.
+constexpr bool kKnowsNvdecFrame = LIBAVCODEC_VERSION_INT < AV_VERSION_INT(62, 29, 0);
+
+/// Whether the engine met damage within the picture's slices, and hid it.
+bool was_concealed(const AVFrame& picture) {
   struct NvdecFrame {
     unsigned surface;
     unsigned reference_surface;
-    std::array<const AVBufferRef*, 2> surface_owners;
-    const AVBufferRef* decoder;  ///< Its data starts with the handle.
+    std::array<const void*, 2> surface_owners;
+    const void* decoder;  ///< It starts with the handle. Before FFmpeg 6.1 it is an AVBufferRef of that.
   };
   struct DecodeStatus {  // CUVIDGETDECODESTATUS
     int status = 0;
@@ -89,13 +91,13 @@ bool was_concealed([[maybe_unused]] const AVFrame& picture) {
   constexpr int kFirstErrorStatus = 8;
   if (picture.buf[1] == nullptr || picture.buf[1]->size != sizeof(NvdecFrame)) return false;
   const auto& mapped = *reinterpret_cast<const NvdecFrame*>(picture.buf[1]->data);
+  const void* const decoder = LIBAVCODEC_VERSION_INT < AV_VERSION_INT(60, 31, 0)
+                                  ? static_cast<const AVBufferRef*>(mapped.decoder)->data
+                                  : mapped.decoder;
   static auto* const ask = nvcuvid().find<int(void*, int, DecodeStatus*)>("cuvidGetDecodeStatus");
   // The call fails for the codecs that have no such report.
-  return ask(*reinterpret_cast<void* const*>(mapped.decoder->data), static_cast<int>(mapped.surface), &answer) == 0 &&
+  return ask(*static_cast<void* const*>(decoder), static_cast<int>(mapped.surface), &answer) == 0 &&
          answer.status >= kFirstErrorStatus;
-#else
-  return false;
-#endif
 }
 
 }  // namespace
@@ -147,6 +149,7 @@ Av<AVCodecContext> Nvdec::open_codec(const AVCodecParameters& coding, bool is_li
     const Complaints::Scope scope(heard_);
     if (std::ranges::count(kNvdecCodecs, id) == 0) fail("NVDEC is not used for {}", av().avcodec_get_name(id));
     if (is_monochrome_h264(coding)) fail("NVDEC is not used for monochrome h264");
+    if (!kKnowsNvdecFrame && !is_live) fail("NVDEC would hide damage with an FFmpeg later than 8.1");
     const AVCodec* const decoder = find_nvdec_decoder(id);
     if (decoder == nullptr) fail("this FFmpeg was built without NVDEC for {}", av().avcodec_get_name(id));
     nvcuvid();
