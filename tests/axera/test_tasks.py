@@ -107,6 +107,16 @@ def test_a_cut_pose_model_with_integer_outputs(on_npu, tmp_path):
     yolo.assert_found(on_npu.run("pose", model, "--quantisation", scales, "--iou", 1, picture=blocks()), blocks())
 
 
+def test_anchors_are_assumed_only_where_it_cannot_be_a_yolov7(on_npu, tmp_path):
+    yolo = Yolo(tmp_path / "m.onnx", "yolov5", classes=80)
+    ports = {"images": Input("RGB", std=255)}, {name: Output() for name in yolo.joined}
+    small = compile(yolo.path, tmp_path / "small.axmodel", *ports)
+    yolo.assert_found(on_npu.run("detect", small, "--iou", 1, picture=blocks()), blocks())
+    large = compile(yolo.path, tmp_path / "large.axmodel", *ports, metadata={"weights": "0" * 37_000_000})
+    assert "yolov5 or yolov7" in on_npu.refusal("detect", large)
+    yolo.assert_found(on_npu.run("detect", large, "--anchors", "yolov5", "--iou", 1, picture=blocks()), blocks())
+
+
 @pytest.fixture
 def photograph(shared):
     """Runs a task on it. Gives the results, and what ONNX Runtime, OpenCV and NumPy found with the model `name`."""

@@ -3,6 +3,7 @@
 
 #include "tasks/families/grids.hpp"
 #include "tasks/families/yolo_rows.hpp"
+#include "tasks/inputs.hpp"
 
 namespace saccade::tasks {
 namespace {
@@ -19,8 +20,14 @@ bool is_yolov5(const Signature& signature, const Reading& reading) {
 }
 
 /// Training on other data may fit other anchors. YOLOv7 has its own, and a first convolution that does not stride.
+/// YOLOv7-tiny has YOLOv5's.
 bool has_usual_anchors(const Signature& signature, const Reading& reading, const std::vector<int>& strides) {
   if (strides != std::vector{8, 16, 32} || reading.class_count() != kCocoClasses) return false;
+  if (const engine::ModelFile& file = signature.inputs.file(); file.compiled() != nullptr) {
+    // It shows no layers. The smallest YOLOv7 has 37 million weights, and the largest YOLOv5 below that 21 million.
+    constexpr std::uintmax_t kTooSmallForYolov7 = 30'000'000;
+    return std::filesystem::file_size(file.path()) < kTooSmallForYolov7;
+  }
   const Anatomy anatomy = signature.anatomy();
   return !anatomy.is_deep() || anatomy.stem_stride != 1;
 }
