@@ -60,16 +60,33 @@ def picture_of(image: Any, bgr: bool = False, *, copy: bool = False) -> _core.Pi
     shape: Any = getattr(image, "shape", ())
     if len(shape) == 3 and shape[2] not in _CHANNEL_COUNTS and shape[0] in _CHANNEL_COUNTS:
         image = image.permute(1, 2, 0) if hasattr(image, "permute") else image.transpose(1, 2, 0)
+        shape = image.shape
+    if len(shape) == 3 and shape[2] == 4 and not bgr and _has_transparency(image):
+        return _core.Picture(_on_white(image), False, False)
     return _core.Picture(image, bgr, copy)
+
+
+def _has_transparency(image: Any) -> bool:
+    """A fourth channel that is 0 throughout is padding, as in a screen's capture."""
+    if not str(getattr(image, "dtype", "")).endswith("uint8") or 0 in image.shape:
+        return False
+    return bool(image[..., 3].min() < 255 and image[..., 3].max() > 0)
+
+
+def _on_white(rgba: Any) -> Any:
+    """By the array's own library, so on its own device."""
+    alpha = rgba[..., 3:]
+    rgb = rgba[..., :3] * (alpha / 255) + (255.5 - alpha)
+    return rgb.astype(rgba.dtype) if hasattr(rgb, "astype") else rgb.to(rgba.dtype)
 
 
 def _pil_pixels(image: Any) -> Rgb:
     """As read_image() would give its file."""
-    from PIL import Image, ImageOps
+    from PIL import ImageOps
 
     if image.mode.startswith(("I", "F")):  # PIL would clip these to 8 bits.
         raise _core.Error(f"a picture has 8 bits a channel, and PIL's mode {image.mode} has more: scale it first")
     image = ImageOps.exif_transpose(image)
     if "transparency" in image.info or (image.mode.endswith(("A", "a")) and image.mode != "LAB"):
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        return np.asarray(_on_white(np.asarray(image.convert("RGBA"))))
     return np.asarray(image.convert("RGB"))

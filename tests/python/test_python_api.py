@@ -199,7 +199,7 @@ def colour_scores(pixel):
 def test_pictures_of_any_layout(models, framework):
     classify = classifier(models["classifier"], framework.device)
     rgba = np.zeros((24, 20, 4), np.uint8)
-    rgba[2:22, 2:18] = 200, 100, 30, 7
+    rgba[2:22, 2:18] = 200, 100, 30, 0
     rgb, planes = rgba[..., :3].copy(), rgba[..., :3].transpose(2, 0, 1).copy()
     bgr = rgb[..., ::-1].copy()
     inside = np.s_[2:22, 2:18]
@@ -220,6 +220,18 @@ def test_pictures_of_any_layout(models, framework):
     yuv = classify(saccade.Yuv((framework.array_of(luma), framework.array_of(chroma)), "nv21", "bt601-full"))
     np.testing.assert_allclose(yuv.scores, colour_scores([201, 100, 30]), atol=1e-4)
     assert (yuv[:0].draw() == [201, 100, 30]).all()
+
+
+def test_a_transparent_array_lies_on_white_as_in_pillow(models, framework):
+    rgba = np.random.default_rng(0).integers(0, 256, (24, 20, 4), np.uint8)
+    if not hasattr(framework.array_of(rgba), "shape"):
+        pytest.skip("a bare buffer has no arithmetic")
+    classify = classifier(models["classifier"], framework.device)
+    expected = Image.alpha_composite(Image.new("RGBA", (20, 24), "white"), Image.fromarray(rgba)).convert("RGB")
+    for array in rgba, rgba.transpose(2, 0, 1):
+        classes = classify(framework.array_of(array))
+        np.testing.assert_allclose(classes[:0].draw(), expected, atol=1)
+        np.testing.assert_allclose(classes.scores, classify(expected).scores, atol=1e-3)
 
 
 def test_pictures_from_files_and_pil(models, tmp_path):
