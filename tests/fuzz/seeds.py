@@ -52,7 +52,11 @@ def card():
         {"quantisation": {"a": {"scale": 0.1, "zero_point": 128}}},
     ]:
         yield parts(json.dumps(keys))
-    for labels in ["\ufeffcat\r\ndog\r\n", '["cat", "dog"]', "{0: 'cat', 1: \"dog's\"}"]:
+    for labels in [
+        *("\ufeffcat\r\ndog\r\n", '["cat", "dog"]', "{0: 'cat', 1: \"dog's\"}", "cat, dog # pets", "'a', 'b'"),
+        *("id,name\n1,cat\n3,dog\n", '{"categories": [{"id": 1, "name": "cat"}]}', '{"cat": 0, "dog": 1}'),
+        *("path: ..\nnames:\n  0: cat\n  1: dog\n", "a: &x [cat, dog]\nnames: *x\n"),
+    ]:
         yield parts("", labels)
     yield parts("", "", r"{0: 'it\'s', 1: '\xe5\U0001f600'}", "32", "[640, 480]", "classify")
 
