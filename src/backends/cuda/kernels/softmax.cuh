@@ -16,7 +16,7 @@ class RunningSoftmax {
   SACCADE_DEVICE RunningSoftmax(const AttentionArguments& arguments, int image, int head, int first_query)
       : arguments_(arguments), image_(image), head_(head), query_(first_query + threadIdx.x % 32 / 4) {}
 
-  /// Turns scores into weights relative to the greatest so far.
+  /// Turns scores into weights relative to a peak: the greatest score when it was last moved, which is seldom.
   template <int Count>
   SACCADE_DEVICE void soften(float (&scores)[Count], int first_key) {
     const int own_key = first_key + threadIdx.x % 4 * 2;
@@ -29,18 +29,12 @@ class RunningSoftmax {
     float peaks[2] = {peaks_[0], peaks_[1]};
 #pragma unroll
     for (int i = 0; i < Count; ++i) peaks[half_of(i)] = fmaxf(peaks[half_of(i)], scores[i]);
-    combine_across_threads<4, 1>(peaks, [](float a, float b) { return fmaxf(a, b); });
-
     const float factor = Config::kScalesLate ? arguments_.scale * kLog2E : kLog2E;
-    float bases[2];
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      // While every key so far is masked, there is no peak to subtract.
-      bases[half] = peaks[half] == minus_infinity() ? 0.0F : peaks[half];
-      decays_[half] = approximate_exp2((peaks_[half] - bases[half]) * factor);
-      peaks_[half] = peaks[half];
-      totals_[half] *= decays_[half];
-    }
+    const auto is_far_above = [&](int half) { return (peaks[half] - peaks_[half]) * factor > kMostExponent; };
+    has_new_peaks_ = __any_sync(kAllLanes, is_far_above(0) || is_far_above(1));
+    if (has_new_peaks_) move_peaks(peaks, factor);
+
+    const float bases[2] = {base_of(peaks_[0]), base_of(peaks_[1])};
 #pragma unroll
     for (int i = 0; i < Count; ++i) {
       // A mask may be so large that only an exact difference is left with any meaning.
@@ -54,6 +48,7 @@ class RunningSoftmax {
   /// Makes what was gathered before the last soften() relative to the new peaks.
   template <int Count>
   SACCADE_DEVICE void rescale(float (&sums)[Count]) const {
+    if (!has_new_peaks_) return;
 #pragma unroll
     for (int i = 0; i < Count; ++i) sums[i] *= decays_[half_of(i)];
   }
@@ -86,11 +81,26 @@ class RunningSoftmax {
 
  private:
   static constexpr float kLog2E = 1.44269504F;
+  /// Weights of up to 2^8 are far inside FP16's range, and as exact as smaller ones.
+  static constexpr float kMostExponent = 8;
 
   SACCADE_DEVICE static float minus_infinity() { return __uint_as_float(0xff800000U); }
   SACCADE_DEVICE static constexpr int half_of(int i) { return i / 2 % 2; }
   SACCADE_DEVICE static constexpr int key_of(int i) { return i / 4 * 8 + i % 2; }
   SACCADE_DEVICE bool exists(int half) const { return query_ + half * 8 < arguments_.queries; }
+
+  /// While every key so far is masked, there is no peak to subtract.
+  SACCADE_DEVICE static float base_of(float peak) { return peak == minus_infinity() ? 0.0F : peak; }
+
+  SACCADE_DEVICE void move_peaks(float (&peaks)[2], float factor) {
+    combine_across_threads<4, 1>(peaks, [](float a, float b) { return fmaxf(a, b); });
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      decays_[half] = approximate_exp2((peaks_[half] - base_of(peaks[half])) * factor);
+      peaks_[half] = peaks[half];
+      totals_[half] *= decays_[half];
+    }
+  }
 
   template <typename T>
   SACCADE_DEVICE T* row_of(const saccade::kernels::Strided& tensor, int half) const {
@@ -117,4 +127,5 @@ class RunningSoftmax {
   float peaks_[2] = {minus_infinity(), minus_infinity()};
   float totals_[2] = {};
   float decays_[2];
+  bool has_new_peaks_;  ///< In the whole warp, since the last soften().
 };
