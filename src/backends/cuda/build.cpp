@@ -10,6 +10,7 @@
 #include "backends/cuda/tuning/kernel_budget.hpp"
 #include "backends/cuda/tuning/timing_cache.hpp"
 #include "backends/cuda/tuning/tuning.hpp"
+#include "backends/cuda/tuning/weight_prefetch.hpp"
 #include "core/error.hpp"
 #include "core/parallel.hpp"
 #include "core/trace.hpp"
@@ -105,15 +106,19 @@ void compile_modules(Network& network, const KernelAssets& assets, std::vector<s
   for (std::optional<gpu::Module>& module : modules) network.modules.push_back(*std::move(module));
 }
 
-void upload_weights(Network& network, KernelAssets& assets) {
+WeightSizes upload_weights(Network& network, KernelAssets& assets) {
   network.blueprint.description.weight_bytes = assets.weight_bytes();
   network.weights = gpu::Allocation::on_device(network.device, assets.weight_bytes());
   gpu::Stream stream(network.device);
   stream.fill(network.weights.data(), std::byte{0}, network.weights.size());
   const std::map<std::int64_t, Tensor> weights = assets.take_weights();
-  for (const auto& [offset, tensor] : weights)
+  WeightSizes sizes;
+  for (const auto& [offset, tensor] : weights) {
     stream.copy(network.weights.data() + offset, tensor.bytes.data(), tensor.bytes.size());
+    sizes[offset] = std::ssize(tensor.bytes);
+  }
   stream.synchronize();
+  return sizes;
 }
 
 void tune_plans(Network& network, const std::vector<std::vector<Choice>>& choices) {
@@ -187,7 +192,8 @@ Network build_network(const BuildRequest& request, const std::vector<ScheduledMo
   std::vector<std::vector<Choice>> choices;
   choices.reserve(schedules.size());
   for (const ScheduledModel& scheduled : schedules) choices.push_back(choices_for(scheduled, target, assets, rank));
-  upload_weights(network, assets);
+  const WeightSizes weights = upload_weights(network, assets);
+  for (std::vector<Choice>& plan : choices) add_weight_prefetches(plan, weights, target.facts);
   TimingCache timings(target, assets, request.tunes_fully);
   if (!rank) {
     for (std::vector<Choice>& plan : choices) timings.recall(plan);
