@@ -9,9 +9,9 @@
 #include "core/parallel.hpp"
 #include "engine/profile.hpp"
 #include "models/locate.hpp"
+#include "tasks/kernel_preload.hpp"
 #include "tasks/results.hpp"
 #include "tasks/tiles.hpp"
-#include "tasks/usual_kernels.hpp"
 
 namespace saccade::tasks {
 namespace {
@@ -23,6 +23,25 @@ constexpr std::string_view kPersonLabel = "person";
 constexpr int kLargestRegionBatch = 32;
 /// A batch of this many pixels fills a GPU.
 constexpr int kPixelsOfRegionBatch = 8 << 20;
+
+/// One by one, so many regions take a GPU about as long as loading the plans for batches from the cache does.
+constexpr std::int64_t kFewestRegionsForBatches = 800;
+/// Of a frame, since nobody knows beforehand. COCO's pictures of people have about so many.
+constexpr int kLikelyCrops = 4;
+
+/// How many regions a run of this model should take, where a frame has about `per_frame`.
+int batch_of_regions(const Model& model, std::int64_t per_frame, const Workload& workload) {
+  const SizedModel& sized = model.likely();
+  if (sized.network.program->gpu() == nullptr) {
+    // For throughput, the cores are busy with other pictures.
+    const bool shares_cores = workload.aim == backends::Aim::Latency && usable_cores() > 1;
+    return shares_cores ? std::min(4 * usable_cores(), kLargestRegionBatch) : 1;
+  }
+  if (workload.batch == 1 && workload.frames != 0 && workload.frames * per_frame < kFewestRegionsForBatches) return 1;
+  const int fitting =
+      std::clamp(kPixelsOfRegionBatch / (sized.format.width * sized.format.height), 1, kLargestRegionBatch);
+  return static_cast<int>(std::bit_floor(static_cast<unsigned>(fitting)));
+}
 
 /// A part of a person that takes two more models: one searches for it about the body's keypoints, and one places its
 /// landmarks.
@@ -50,16 +69,22 @@ const BodyPart kFace{
 
 class CascadeLoader {
  public:
-  CascadeLoader(const TaskOptions& options, backends::Aim aim) : options_(options), aim_(aim) {}
+  CascadeLoader(const TaskOptions& options, const Workload& workload) : options_(options), workload_(workload) {}
 
   Cascade load(Task task, const std::filesystem::path& path) {
     check_options(task);
     cascade_.tile = options_.tile;
     cascade_.first = cascade_.main = load_model(task, path, options_.card, options_.classes);
     const Model& main = *cascade_.main;
+    if (options_.tile != 0) {
+      const auto tiles = std::ssize(tile_windows({options_.likely_width, options_.likely_height}, options_.tile));
+      cascade_.tile_batch = batch_of_regions(main, tiles, workload_);
+    }
     options_.engine.device = main.engine_options().device;
     cascade_.thresholds = main.thresholds();
     add_columns(main.likely().decoder->layout(), cascade_.blank);
+    KernelPreload preload(options_.engine.device);
+    if (main.family().crop || options_.hands || options_.face || !options_.embedder.empty()) preload.add_crops();
     Legend legend{std::string(task.row), std::string(task.rows), main.labels(), main.skeleton()};
     if (main.family().crop) {
       add_top_down(main);
@@ -100,9 +125,12 @@ class CascadeLoader {
                                                         const std::vector<std::string>& classes = {}) {
     const ops::Size picture = options_.tile != 0 ? ops::Size{options_.tile, options_.tile}
                                                  : ops::Size{options_.likely_width, options_.likely_height};
+    // Tiles and crops have one size anyway, and so have the frames of a video.
+    const bool shares_sizes = options_.tile == 0 && !workload_.is_video;
     cascade_.paths.push_back(models::locate(path, {options_.engine.on_notice, options_.on_progress}));
-    return std::make_shared<const Model>(task, cascade_.paths.back(),
-                                         ModelOptions{options_.engine, card, classes, picture, aim_});
+    return std::make_shared<const Model>(
+        task, cascade_.paths.back(),
+        ModelOptions{options_.engine, card, classes, picture, workload_.aim, shares_sizes});
   }
 
   CropStage& add_stage(const Model& model, int parent, ops::CropRule rule) {
@@ -111,7 +139,8 @@ class CascadeLoader {
                                                    : cascade_.crops[parent].model.decoder->layout();
     rule.input_width = size.width;
     rule.input_height = size.height;
-    CropStage stage{load_stage(model, size, batch_of_regions(model, size, aim_)), parent, rule, model.thresholds()};
+    CropStage stage{load_stage(model, size, batch_of_regions(model, kLikelyCrops, workload_)), parent, rule,
+                    model.thresholds()};
     stage.model.format.sampling = ops::Sampling::Warp;
     stage.thresholds.max_results = 1;
     return cascade_.crops.emplace_back(std::move(stage));
@@ -189,25 +218,16 @@ class CascadeLoader {
   }
 
   TaskOptions options_;
-  backends::Aim aim_;
+  Workload workload_;
   Cascade cascade_;
   int body_stage_ = CropStage::kFirstStage;
 };
 
 }  // namespace
 
-Cascade load_cascade(Task task, const std::filesystem::path& model, const TaskOptions& options, backends::Aim aim) {
-  const UsualKernels compiling(options.engine.device, task != Task::Classify);
-  return CascadeLoader(options, aim).load(task, model);
-}
-
-int batch_of_regions(const Model& model, ops::Size input, backends::Aim aim) {
-  if (model.likely().network.program->gpu() == nullptr) {
-    // For throughput, the cores are busy with other pictures.
-    return aim == backends::Aim::Latency && usable_cores() > 1 ? std::min(4 * usable_cores(), kLargestRegionBatch) : 1;
-  }
-  const int fitting = std::clamp(kPixelsOfRegionBatch / (input.width * input.height), 1, kLargestRegionBatch);
-  return static_cast<int>(std::bit_floor(static_cast<unsigned>(fitting)));
+Cascade load_cascade(Task task, const std::filesystem::path& model, const TaskOptions& options,
+                     const Workload& workload) {
+  return CascadeLoader(options, workload).load(task, model);
 }
 
 }  // namespace saccade::tasks

@@ -7,6 +7,7 @@
 #include "tasks/model.hpp"
 #include "tasks/skeletons.hpp"
 #include "tasks/stage.hpp"
+#include "tasks/workload.hpp"
 
 namespace saccade::tasks {
 
@@ -16,6 +17,7 @@ struct Cascade {
   std::shared_ptr<const Model> first;        ///< The same, unless that needs a detector before it.
   std::vector<std::filesystem::path> paths;  ///< Of all its models, the main one first.
   int tile = 0;
+  int tile_batch = 1;
   std::vector<CropStage> crops;  ///< Each comes after its parent.
   Thresholds thresholds;         ///< Unless a call has its own.
   Results blank;                 ///< The legend, and the columns as the stages fill them.
@@ -24,9 +26,7 @@ struct Cascade {
 };
 
 /// Loads every model that the options ask for, but the first only for the likely picture.
-Cascade load_cascade(Task task, const std::filesystem::path& model, const TaskOptions& options, backends::Aim aim);
-
-/// How many regions of this model's size a run should take, where there are many.
-int batch_of_regions(const Model& model, ops::Size input, backends::Aim aim);
+Cascade load_cascade(Task task, const std::filesystem::path& model, const TaskOptions& options,
+                     const Workload& workload);
 
 }  // namespace saccade::tasks

@@ -5,8 +5,7 @@
 #include <vector>
 
 #include "gpu/queue.hpp"
-#include "ops/preprocess/sampling.hpp"
-#include "ops/regions/rows.hpp"
+#include "ops/regions/device_batch.hpp"
 #include "saccade/tasks.hpp"
 
 // From a network's outputs to rows of results. This is all that a stage knows of a family.
@@ -27,23 +26,11 @@ class HostDecoding {
                           const Thresholds& thresholds) = 0;
 };
 
-/// A batch on a GPU. The addresses are the same whenever the graph runs.
-struct DeviceBatch {
-  int count = 0;
-  std::span<void* const> outputs;
-  std::span<const std::size_t> item_bytes;              ///< From one item of each output to the next.
-  const ops::Region* regions = nullptr;                 ///< In device memory.
-  ops::RowBuffer results{};                             ///< To be filled. It may be pinned memory.
-  std::span<const std::int64_t* const> output_sizes{};  ///< For each output, Execution::recorded_size().
-
-  [[nodiscard]] std::vector<void*> outputs_of(int item) const;
-};
-
 /// Decodes in a CUDA graph, and owns the workspace. Of the graphs that it has been recorded in, one runs at a time.
 class GraphDecoding {
  public:
   virtual ~GraphDecoding() = default;
-  virtual void record(gpu::GraphBuilder& graph, const DeviceBatch& batch, const Thresholds& thresholds) = 0;
+  virtual void record(gpu::GraphBuilder& graph, const ops::DeviceBatch& batch, const Thresholds& thresholds) = 0;
   /// After a run. True if results did not fit and there is more room now: the batch is recorded and run again.
   virtual bool grow(int /*count*/) { return false; }
   /// After a run, for Findings.
@@ -63,12 +50,5 @@ class Decoder {
   /// Null where it cannot be done in a graph.
   [[nodiscard]] virtual std::unique_ptr<GraphDecoding> in_graph(const gpu::Device& device, int batch) const = 0;
 };
-
-inline std::vector<void*> DeviceBatch::outputs_of(int item) const {
-  std::vector<void*> pointers;
-  pointers.reserve(outputs.size());
-  for (void* output : outputs) pointers.push_back(static_cast<std::byte*>(output) + item * item_bytes[pointers.size()]);
-  return pointers;
-}
 
 }  // namespace saccade::tasks

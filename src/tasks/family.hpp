@@ -116,6 +116,8 @@ struct Family {
   bool antialias = false;
   int max_results = 0;
   std::string_view hint;  ///< For a user whose model fits no family, if a flag could make it fit this one.
+  /// For a family that has no use for the kernels of heads: loads its own.
+  void (*preload_kernels)(const gpu::Device& device) = nullptr;
 
   /// Another with the same defaults.
   [[nodiscard]] constexpr Family variant(std::string_view own_name, Reader* reader, Likeness* likeness) const {

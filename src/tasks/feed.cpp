@@ -113,25 +113,44 @@ void Feed::settle_normalisation(const Inputs& inputs, const Card& card, const Fa
   }
 }
 
-ops::Size Feed::input_size(ops::Size picture) const {
+int Feed::rounded_side(double side) const {
+  const double longest =
+      std::min<double>(std::max(kLongestFollowingSide, 4.0 * std::max(size_.width, size_.height)), kLongestInputSide);
+  const double steps = std::min(side, longest) / size_multiple_;
+  const double whole = fit_ == ops::Fit::Stretch ? std::nearbyint(steps) : std::ceil(steps - 1e-9);
+  return std::max(static_cast<int>(whole), 1) * size_multiple_;
+}
+
+/// The input that the picture would have if it were the only one.
+ops::Size Feed::own_size(ops::Size picture) const {
   double ratio = std::min(1.0, kLongestFollowingSide / std::max(picture.width, picture.height));
   if (size_.width != 0) ratio = 1.0 * size_.width / picture.width;
   if (size_.height != 0) ratio = 1.0 * size_.height / picture.height;
   if (trims_padding_) ratio = std::min(ratio, 1.0 * size_.width / picture.width);
-  const double longest =
-      std::min<double>(std::max(kLongestFollowingSide, 4.0 * std::max(size_.width, size_.height)), kLongestInputSide);
-  const auto following = [&](int side) {
-    const double steps = std::min(side * ratio, longest) / size_multiple_;
-    const double whole = fit_ == ops::Fit::Stretch ? std::nearbyint(steps) : std::ceil(steps - 1e-9);
-    return std::max(static_cast<int>(whole), 1) * size_multiple_;
-  };
+  const auto following = [&](int side) { return rounded_side(side * ratio); };
   if (trims_padding_) return {following(picture.width), following(picture.height)};
   return {size_.width != 0 ? size_.width : following(picture.width),
           size_.height != 0 ? size_.height : following(picture.height)};
 }
 
+/// The first side of a canvas, beside one of `across`, that holds `side`.
+int Feed::canvas_side(int side, int across) const {
+  // Cameras' aspects need no padding, and past them each canvas is half as long again.
+  for (const double aspect : {1.0, 4.0 / 3, 16.0 / 9, 8.0 / 3, 4.0}) {
+    if (const int rung = rounded_side(across * aspect); rung >= side) return rung;
+  }
+  return rounded_side(kLongestInputSide);
+}
+
+ops::Size Feed::input_size(ops::Size picture) const {
+  const ops::Size own = own_size(picture);
+  if (!uses_canvases_) return own;
+  return size_.height != 0 ? ops::Size{canvas_side(own.width, own.height), own.height}
+                           : ops::Size{own.width, canvas_side(own.height, own.width)};
+}
+
 ops::Placement Feed::place(ops::Size picture, ops::Size input) const {
-  return ops::place(picture, input, fit_, crop_fraction_);
+  return ops::place(picture, uses_canvases_ ? own_size(picture) : input, fit_, crop_fraction_);
 }
 
 ops::InputFormat Feed::format(ops::Size input) const {

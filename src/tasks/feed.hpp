@@ -12,6 +12,12 @@ class Feed {
  public:
   Feed(const Inputs& inputs, const Card& card, const Family& family, const std::string& model);
 
+  /// Whether one side of the input is given, and the other follows the picture's aspect.
+  [[nodiscard]] bool follows_aspect() const { return (size_.width == 0) != (size_.height == 0); }
+  /// Such an input is then padded to the next of a few common aspects, so that few engines serve all pictures. The
+  /// picture keeps its scale.
+  void use_canvases() { uses_canvases_ = true; }
+
   [[nodiscard]] ops::Size input_size(ops::Size picture) const;
   [[nodiscard]] ops::Placement place(ops::Size picture, ops::Size input) const;
   [[nodiscard]] ops::InputFormat format(ops::Size input) const;
@@ -25,6 +31,9 @@ class Feed {
   [[nodiscard]] const std::string& note() const { return note_; }
 
  private:
+  [[nodiscard]] ops::Size own_size(ops::Size picture) const;
+  [[nodiscard]] int rounded_side(double side) const;
+  [[nodiscard]] int canvas_side(int side, int across) const;
   void settle_colour(const Inputs& inputs, const Card& card, const Family& family, const std::string& model);
   void settle_normalisation(const Inputs& inputs, const Card& card, const Family& family, const std::string& model);
 
@@ -35,6 +44,7 @@ class Feed {
   Normalisation normalisation_;
   ops::InputFormat format_;
   bool trims_padding_ = false;
+  bool uses_canvases_ = false;
   std::string assumed_;
   std::string note_;
 };

@@ -4,16 +4,45 @@
 
 #include <algorithm>
 
+#include "backends/table.hpp"
 #include "core/error.hpp"
 #include "core/parse_whole.hpp"
 #include "engine/profile.hpp"
 #include "engine/program.hpp"
 #include "models/cards/card_value.hpp"
 #include "tasks/decoders/heads.hpp"
+#include "tasks/kernel_preload.hpp"
 #include "tasks/plausibility.hpp"
 #include "tasks/signature.hpp"
 
 namespace saccade::tasks {
+namespace {
+
+/// Operators by which padding would reach every pixel of a result, and not only those beside it.
+constexpr std::array kGlobalOperators{"Attention",
+                                      "Einsum",
+                                      "Gemm",
+                                      "GlobalAveragePool",
+                                      "GlobalMaxPool",
+                                      "GroupNormalization",
+                                      "InstanceNormalization",
+                                      "LayerNormalization",
+                                      "MatMul",
+                                      "ReduceMax",
+                                      "ReduceMean",
+                                      "ReduceSum"};
+
+bool is_cpu(const std::string& device) {
+  const std::string backend = backends::parse_device(device).backend;
+  if (backend != "auto") return backend == "cpu";
+  const auto has_device = [](const backends::Backend* one) {
+    return std::ranges::any_of(one->devices(), &backends::DeviceStatus::usable);
+  };
+  const auto first = std::ranges::find_if(backends::all(), has_device);
+  return first == backends::all().end() || (*first)->name == "cpu";
+}
+
+}  // namespace
 
 Model::Model(Task task, const std::filesystem::path& path, const ModelOptions& options)
     : file_(path),
@@ -26,6 +55,12 @@ Model::Model(Task task, const std::filesystem::path& path, const ModelOptions& o
       feed_(inputs_, card_, *family_, name_) {
   if (!options_.shapes.empty()) fail("a task sets its inputs' shapes itself: give the card's \"size\" instead");
   if (inputs_.is_axmodel()) options_.quantisation.insert(card_.quantisation.begin(), card_.quantisation.end());
+  if (options.shares_sizes && gains_from_canvases()) feed_.use_canvases();
+  KernelPreload preload(options_.device);
+  preload.add_preprocessing(feed_.format({}).sampling);
+  // Without a card the family is a guess, which a fixed size speaks against.
+  const bool has_own_kernels = family_->preload_kernels != nullptr && (card_.family || feed_.follows_aspect());
+  has_own_kernels ? preload.add(family_->preload_kernels) : preload.add_heads();
   auto [size, loaded] = first_network(options.likely_picture);
   options_.device = loaded.program->description().device;
 
@@ -33,6 +68,7 @@ Model::Model(Task task, const std::filesystem::path& path, const ModelOptions& o
   family_ = &identify_family(task, signature, name_);
   check_against_model(options);
   feed_ = Feed(inputs_, card_, *family_, name_);
+  if (options.shares_sizes && gains_from_canvases()) feed_.use_canvases();
   reading_ = read_outputs(*family_, signature, name_);
   if (const ops::Size own_size = feed_.input_size(options.likely_picture); own_size != size) {
     size = own_size;
@@ -63,6 +99,13 @@ std::pair<ops::Size, Network> Model::first_network(ops::Size likely_picture) con
     }
     throw;
   }
+}
+
+/// On the CPU a new size is cheap, and padding is not.
+bool Model::gains_from_canvases() const {
+  if (!feed_.follows_aspect() || file_.compiled() != nullptr || is_cpu(options_.device)) return false;
+  const std::map<std::string, int> operators = file_.model().operator_counts();
+  return std::ranges::none_of(kGlobalOperators, [&](const char* type) { return operators.contains(type); });
 }
 
 std::shared_ptr<const Model> Model::only_classes(const std::vector<std::string>& classes) const {

@@ -20,6 +20,7 @@ struct ModelOptions {
   std::vector<std::string> classes;         ///< The labels or indices of those to keep. Empty for all.
   ops::Size likely_picture{640, 480};
   backends::Aim aim = backends::Aim::Latency;
+  bool shares_sizes = false;  ///< Pictures of many aspects may come. See Feed::use_canvases().
 };
 
 /// A model at one input size: how it is fed, run and read.
@@ -51,6 +52,8 @@ class Model {
   [[nodiscard]] const Inputs& inputs() const { return inputs_; }
   [[nodiscard]] const Family& family() const { return *family_; }
   [[nodiscard]] const Feed& feed() const { return feed_; }
+  /// Whether ModelOptions::shares_sizes makes a difference.
+  [[nodiscard]] bool gains_from_canvases() const;
   [[nodiscard]] const Skeleton& skeleton() const { return skeleton_; }
   [[nodiscard]] const std::vector<std::string>& labels() const { return labels_; }
   /// The card's, else the family's. They have a score and a max_results.

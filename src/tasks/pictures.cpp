@@ -13,7 +13,10 @@ Pictures::Pictures(const gpu::Device* gpu, std::string device) : device_(std::mo
 void Pictures::reset(std::span<const Request> requests) {
   requests_ = requests;
   if (copies_.size() < requests.size()) copies_.resize(requests.size());
-  for (Copy& copy : copies_) copy.region.reset();
+  for (Copy& copy : copies_) {
+    copy.region.reset();
+    copy.goes_in_bands = false;
+  }
 }
 
 ops::Region Pictures::in_memory(Memory memory, std::size_t index, ops::Region region, int only_input_height) {
@@ -31,6 +34,23 @@ ops::Region Pictures::in_memory(Memory memory, std::size_t index, ops::Region re
   std::ranges::copy(source.planes, region.planes);
   region.rows_kept = source.rows_kept;
   return region;
+}
+
+ops::Region Pictures::in_bands(Memory memory, std::size_t index) {
+  const ImageView& picture = *requests_[index].picture;
+  const ops::Region whole = ops::region_of(picture, {0, 0, picture.width, picture.height});
+  if (memory == Memory::Cuda && picture.memory != Memory::Cuda) {
+    if (!band_stream_) band_stream_.emplace(stream_->device());
+    copies_[index].region = copies_[index].upload.begin(stream_->device(), whole);
+    copies_[index].goes_in_bands = true;
+  }
+  return in_memory(memory, index, whole);
+}
+
+void Pictures::bring_rows(std::size_t index, int end) {
+  if (!copies_[index].goes_in_bands) return;
+  copies_[index].upload.send_rows(*band_stream_, end);
+  band_stream_->synchronize();
 }
 
 ops::Region Pictures::download(ops::Region region, std::vector<std::uint8_t>& pixels) {

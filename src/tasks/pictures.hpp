@@ -23,7 +23,12 @@ class Pictures {
   /// picture is resized into, less of it may be uploaded.
   ops::Region in_memory(Memory memory, std::size_t index, ops::Region region, int only_input_height = 0);
 
-  /// Only with a GPU. Uploads are on it.
+  /// The same for all of the picture, but if that is uploaded, none of it is there until bring_rows().
+  ops::Region in_bands(Memory memory, std::size_t index);
+  /// Waits until its rows above `end` are there. That does not wait for the work on stream().
+  void bring_rows(std::size_t index, int end);
+
+  /// Only with a GPU. Other uploads are on it.
   gpu::Stream& stream() { return *stream_; }
 
  private:
@@ -31,12 +36,14 @@ class Pictures {
     ops::PictureUpload upload;
     std::vector<std::uint8_t> downloaded;
     std::optional<ops::Region> region;
+    bool goes_in_bands = false;
   };
 
   ops::Region download(ops::Region region, std::vector<std::uint8_t>& pixels);
 
   std::string device_;
   std::optional<gpu::Stream> stream_;
+  std::optional<gpu::Stream> band_stream_;
   std::span<const Request> requests_;
   std::vector<Copy> copies_;
 };

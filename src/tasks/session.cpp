@@ -34,7 +34,7 @@ Session::Session(Task task, const std::filesystem::path& model, const TaskOption
     : task_(task),
       options_(options),
       workload_(workload),
-      cascade_(std::make_unique<const Cascade>(load_cascade(task, model, options, workload.aim))) {
+      cascade_(std::make_unique<const Cascade>(load_cascade(task, model, options, workload))) {
   const ops::InputFormat& likely = cascade_->first->likely().format;
   Sized& sized = *engine_for({likely.width, likely.height});
   sized.idle.push_back(std::make_unique<CascadeRunner>(*cascade_, *sized.stage));
@@ -102,7 +102,7 @@ std::shared_ptr<Session::Sized> Session::engine_for(ops::Size input) {
   if (sized->stage) return sized;
   const Model& model = *cascade_->first;
   const int batch = gpu() >= 0 || workload_.aim == backends::Aim::Latency ? workload_.batch : 1;
-  sized->stage = load_stage(model, input, cascade_->tile != 0 ? batch_of_regions(model, input, workload_.aim) : batch);
+  sized->stage = load_stage(model, input, cascade_->tile != 0 ? cascade_->tile_batch : batch);
   return sized;
 }
 
@@ -177,14 +177,18 @@ std::shared_ptr<Session> Session::for_workload(const Workload& workload) {
   const auto serves = [&](const Session& session) {
     const Workload& own = session.workload_;
     return own.batch >= workload.batch && own.for_tracking == workload.for_tracking &&
-           (own.aim == workload.aim || device() != "cpu");
+           (own.aim == workload.aim || device() != "cpu") &&
+           (own.is_video == workload.is_video || !cascade_->first->gains_from_canvases());
   };
   if (serves(*this)) return shared_from_this();
   const std::lock_guard lock(siblings_mutex_);
   for (const std::shared_ptr<Session>& sibling : siblings_) {
     if (serves(*sibling)) return sibling;
   }
-  return siblings_.emplace_back(std::make_shared<Session>(task_, model_paths()[0], options_for_sibling(), workload));
+  // It is kept for later jobs, of any length.
+  Workload lasting = workload;
+  lasting.frames = 0;
+  return siblings_.emplace_back(std::make_shared<Session>(task_, model_paths()[0], options_for_sibling(), lasting));
 }
 
 std::shared_ptr<Session> Session::for_batch(std::size_t pictures) {

@@ -9,25 +9,16 @@
 #include <string>
 #include <vector>
 
-#include "backends/backend.hpp"
 #include "saccade/preprocess.hpp"
 #include "saccade/tasks.hpp"
 #include "tasks/request.hpp"
 #include "tasks/task.hpp"
+#include "tasks/workload.hpp"
 
 namespace saccade::tasks {
 
 struct Cascade;
 class Model;
-
-struct Workload {
-  int batch = 1;  ///< It gets ready for batches of up to this, where the model allows it and the device gains by it.
-  backends::Aim aim = backends::Aim::Latency;
-  bool for_tracking = false;  ///< Results include doubtful ones, from below the score threshold.
-  /// Of the whole job; 0 where that is not known. A short job does not build engines that only a long one repays.
-  std::int64_t frames = 0;
-  bool is_video = false;  ///< All frames are of videos or cameras, and so have few sizes.
-};
 
 /// A task, ready to run: its models, and an engine for each input size that was used lately. Several threads may run
 /// it at once: they share the engines, and each borrows a runner.

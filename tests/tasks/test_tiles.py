@@ -30,7 +30,7 @@ def test_an_object_on_a_seam_is_whole_and_its_neighbours_stay_apart(on_device, t
     assert_found_once(on_device.run("detect", model, "--tile", 64, picture=painted((116, 64), boxes)), boxes, 1)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(12))
 def test_objects_of_any_size_are_found_once(on_cpu, tmp_path, seed):
     random = np.random.default_rng(seed)
     size = tuple(random.integers([420, 100], [700, 500]))
@@ -43,6 +43,13 @@ def test_objects_of_any_size_are_found_once(on_cpu, tmp_path, seed):
         "detect", colour_finder(tmp_path / "m.onnx", COLOURS, 64), "--tile", 64, picture=painted(size, boxes)
     )
     assert_found_once(objects, boxes, max(size) / 64)
+
+
+def test_a_picture_that_goes_up_in_bands_is_seen_whole(on_gpu, tmp_path):
+    """Its 53 tiles are two batches, and the first starts before the lower rows are there."""
+    boxes = [(10, 4, 30, 20), (200, 150, 230, 260), (60, 380, 160, 398), (215, 385, 225, 400)]
+    flags = colour_finder(tmp_path / "m.onnx", COLOURS[:4], 64), "--tile", 64, "--batch", 2
+    assert_found_once(on_gpu.run("detect", *flags, picture=painted((240, 400), boxes)), boxes, 2)
 
 
 def test_a_tile_of_no_use_is_refused(on_cpu, tmp_path):

@@ -16,13 +16,15 @@ def keypoints_of(people):
     return np.array([person["keypoints"] for person in people])
 
 
+@pytest.mark.parametrize("batch", [1, 2], ids=["crops one by one", "crops in batches"])
 @pytest.mark.parametrize(
     ("head", "count"), [("heat-maps", 0), ("heat-maps", 1), ("heat-maps", 37), ("heat-maps", 500), ("simcc", 3)]
 )
-def test_each_person_gets_their_own_keypoints(on_device, tmp_path, head, count):
+def test_each_person_gets_their_own_keypoints(on_device, tmp_path, head, count, batch):
     picture, boxes, spots = spotted_people(count)
     detector = listing(tmp_path / "d.onnx", boxes, picture.shape[1::-1])
-    people = on_device.run("pose", spot_finder(tmp_path / "p.onnx", head), "--detector", detector, picture=picture)
+    flags = "--detector", detector, "--batch", batch
+    people = on_device.run("pose", spot_finder(tmp_path / "p.onnx", head), *flags, picture=picture)
     assert len(people) == count
     assert [person["score"] for person in people] == sorted((person["score"] for person in people), reverse=True)
     for person in people:
@@ -58,6 +60,15 @@ def test_a_cascade_is_one_graph(on_gpu, tmp_path):
     spans = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
     names = [span["name"] for span in spans]
     assert (names.count("record graph"), names.count("upload"), names.count("pre-process")) == (1, 1, 0)
+
+
+def test_one_photograph_builds_no_engine_for_batches(on_gpu, tmp_path):
+    picture, boxes, _ = spotted_people(3)
+    flags = spot_finder(tmp_path / "p.onnx"), "--detector", listing(tmp_path / "d.onnx", boxes, picture.shape[1::-1])
+    on_gpu.env = on_gpu.env | {"SACCADE_EMULATOR_RUN_TIMED": "1"}
+    on_gpu.run("pose", *flags, "--trace", "t.json", picture=picture)
+    names = [span["name"] for span in json.loads((tmp_path / "t.json").read_text())["traceEvents"]]
+    assert names.count("build engine") + names.count("restore engine") == 2
 
 
 def test_the_crops_of_a_batch_go_back_to_their_pictures(saccade, device, tmp_path):

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/detect/scan.hpp"
+#include "ops/detect/segment.hpp"
 #include "ops/kernels.hpp"
 
 namespace saccade::ops {
@@ -10,19 +11,22 @@ namespace {
 
 /// The use of a workspace: candidates, then what NMS needs.
 struct DetectWorkspace {
-  DetectWorkspace(const DetectPlan& plan, void* workspace, std::size_t (*nms_bytes)(const NmsProblem&)) {
+  DetectWorkspace(const DetectPlan& plan, void* workspace, int items, std::size_t (*nms_bytes)(const NmsProblem&)) {
     const int count = plan.candidate_count();
+    const std::int64_t total = std::int64_t{items} * count;
     Carver carver(workspace);
-    candidates.scores = carver.take<float>(count);
+    candidates.per_item = count;
+    candidates.scores = carver.take<float>(total);
     if (!plan.activation) {
-      candidates.boxes = carver.take<float>(4 * std::int64_t{count});
-      candidates.classes = carver.take<int>(count);
+      candidates.boxes = carver.take<float>(4 * total);
+      candidates.classes = carver.take<int>(total);
     }
-    if (plan.is_turned()) candidates.turned = carver.take<TurnedRectangle>(count);
+    if (plan.is_turned()) candidates.turned = carver.take<TurnedRectangle>(total);
     problem = {.boxes = plan.iou_threshold ? candidates.boxes : nullptr,
                .scores = candidates.scores,
                .groups = candidates.classes,
                .turned = candidates.turned,
+               .images = items,
                .count = count,
                .limit = plan.most_detections(),
                .iou_threshold = plan.iou_threshold.value_or(1),
@@ -38,43 +42,38 @@ struct DetectWorkspace {
   std::size_t bytes;
 };
 
-void bind_field(Field& field, std::span<void* const> outputs) {
-  if (field.output >= 0) field.data = outputs[field.output];
-}
-
-Head bound_to(Head head, std::span<void* const> outputs) {
-  for (Field* field : fields_of(head)) bind_field(*field, outputs);
+Head bound_to(Head head, const OutputMemory& outputs) {
+  for (Field* field : fields_of(head)) outputs.bind(*field);
   return head;
 }
 
-Keypoints bound_keypoints(const DetectPlan& plan, std::span<void* const> outputs) {
+Keypoints bound_keypoints(const DetectPlan& plan, const OutputMemory& outputs) {
   Keypoints keypoints = plan.keypoints.value_or(Keypoints());
   for (std::size_t k = 0; plan.keypoints && k < plan.heads.size(); ++k) {
-    bind_field(keypoints.heads[k].values, outputs);
+    outputs.bind(keypoints.heads[k].values);
     keypoints.heads[k].rows = plan.heads[k].rows;
   }
   return keypoints;
 }
 
-MaskHead bound_masks(const DetectPlan& plan, std::span<void* const> outputs) {
+MaskHead bound_masks(const DetectPlan& plan, const OutputMemory& outputs) {
   MaskHead masks = *plan.masks;
-  bind_field(masks.prototypes, outputs);
-  bind_field(masks.coefficients, outputs);
+  outputs.bind(masks.prototypes);
+  outputs.bind(masks.coefficients);
   masks.candidates_per_row = plan.heads.front().candidates_per_row();
   return masks;
 }
 
 /// Calls `decode` with the job of each head that has rows. Their candidates follow each other.
 template <typename Decode>
-void for_each_head(const DetectPlan& plan, std::span<void* const> outputs, const void* wanted_classes,
+void for_each_head(const DetectPlan& plan, const OutputMemory& outputs, const void* wanted_classes,
                    Candidates candidates, Decode decode) {
   const auto filtered = static_cast<int>(plan.wanted_classes.size());
   const ClassFilter filter{filtered != 0 ? static_cast<const u8*>(wanted_classes) : nullptr, filtered};
   for (const Head& head : plan.heads) {
     const std::ptrdiff_t count = head.candidate_count();
     if (count != 0) decode(DecodeArguments{bound_to(head, outputs), plan.score_threshold, filter, candidates, nullptr});
-    candidates = {candidates.boxes + 4 * count, candidates.scores + count, candidates.classes + count,
-                  candidates.turned != nullptr ? candidates.turned + count : nullptr};
+    candidates = candidates.from(count);
   }
 }
 
@@ -114,15 +113,6 @@ void score_classes(const Head& head, Activation wanted, float* scores) {
   for (float& value : values) value = activated(activation, value, summary.highest, static_cast<float>(exp_sum));
 }
 
-template <typename Arguments>
-void launch_detect(const gpu::Device& device, gpu::Queue& queue, const char* kernel, std::int64_t blocks, int threads,
-                   const Arguments& arguments) {
-  queue.launch({.kernel = loaded_kernel(device, "ops/detect/detect.cuh", kernel, ""),
-                .grid = {static_cast<unsigned>(blocks), 1, 1},
-                .threads = static_cast<unsigned>(threads),
-                .arguments = gpu::bytes_of(arguments)});
-}
-
 }  // namespace
 
 int DetectPlan::candidate_count() const {
@@ -160,11 +150,11 @@ int listed_rows(const Head& head, const std::function<std::int64_t(int)>& elemen
 }
 
 std::vector<std::vector<float>> decode_every_row(const DetectPlan& plan, std::span<void* const> outputs) {
-  Keypoints keypoints = bound_keypoints(plan, outputs);
+  Keypoints keypoints = bound_keypoints(plan, {outputs});
   keypoints.threshold = -infinity();
-  std::vector<std::byte> memory(DetectWorkspace(plan, nullptr, cpu_nms_workspace_bytes).bytes);
-  const Candidates candidates = DetectWorkspace(plan, memory.data(), cpu_nms_workspace_bytes).candidates;
-  for_each_head(plan, outputs, plan.wanted_classes.data(), candidates, [](DecodeArguments job) {
+  std::vector<std::byte> memory(DetectWorkspace(plan, nullptr, 1, cpu_nms_workspace_bytes).bytes);
+  const Candidates candidates = DetectWorkspace(plan, memory.data(), 1, cpu_nms_workspace_bytes).candidates;
+  for_each_head(plan, {outputs}, plan.wanted_classes.data(), candidates, [](DecodeArguments job) {
     job.threshold = -infinity();
     decode_head(job);
   });
@@ -175,36 +165,36 @@ std::vector<std::vector<float>> decode_every_row(const DetectPlan& plan, std::sp
         rows.emplace_back(std::vector{candidates.scores[index], widen(candidates.classes[index]), x1, y1, x2, y2});
     for (int part = 0; part < keypoints.parts; ++part) {
       row.resize(row.size() + 3);
-      write_part(keypoints, index, part, &row[row.size() - 3]);
+      write_part(keypoints, 0, index, part, &row[row.size() - 3]);
     }
   }
   return rows;
 }
 
 std::span<const float> CpuDetect::run(const DetectPlan& plan, std::span<void* const> outputs) {
-  workspace_.resize(DetectWorkspace(plan, nullptr, cpu_nms_workspace_bytes).bytes);
-  const DetectWorkspace workspace(plan, workspace_.data(), cpu_nms_workspace_bytes);
+  workspace_.resize(DetectWorkspace(plan, nullptr, 1, cpu_nms_workspace_bytes).bytes);
+  const DetectWorkspace workspace(plan, workspace_.data(), 1, cpu_nms_workspace_bytes);
   if (plan.activation) {
-    score_classes(bound_to(plan.heads.front(), outputs), *plan.activation, workspace.candidates.scores);
+    score_classes(bound_to(plan.heads.front(), {outputs}), *plan.activation, workspace.candidates.scores);
   } else {
-    for_each_head(plan, outputs, plan.wanted_classes.data(), workspace.candidates, decode_head);
+    for_each_head(plan, {outputs}, plan.wanted_classes.data(), workspace.candidates, decode_head);
   }
   kept_ = cpu_nms(workspace.problem, workspace.nms);
   const RowLayout layout = plan.layout();
   rows_.resize(kept_.size() * layout.width);
   const GatherArguments job{.candidates = workspace.candidates,
-                            .keypoints = bound_keypoints(plan, outputs),
+                            .keypoints = bound_keypoints(plan, {outputs}),
                             .layout = layout,
                             .ranks = kept_.data(),
-                            .rows = rows_.data()};
-  for (i64 result = 0; result < std::ssize(kept_); ++result) {
-    for (int piece = 0; piece <= layout.parts; ++piece) write_piece(job, result, piece);
+                            .results = {rows_.data(), nullptr, 0, layout.width}};
+  for (int result = 0; result < std::ssize(kept_); ++result) {
+    for (int piece = 0; piece <= layout.parts; ++piece) write_piece(job, 0, result, piece);
   }
   return rows_;
 }
 
 std::span<Mask> CpuDetect::masks(const DetectPlan& plan, std::span<void* const> outputs, const Region& region) {
-  const MaskHead head = bound_masks(plan, outputs);
+  const MaskHead head = bound_masks(plan, {outputs});
   const RowLayout layout = plan.layout();
   masks_.resize(kept_.size());
   for (std::size_t k = 0; k < kept_.size(); ++k) {
@@ -213,11 +203,12 @@ std::span<Mask> CpuDetect::masks(const DetectPlan& plan, std::span<void* const> 
   return masks_;
 }
 
-CudaDetect::CudaDetect(const gpu::Device& device, const DetectPlan& plan)
+CudaDetect::CudaDetect(const gpu::Device& device, const DetectPlan& plan, int batch)
     : device_(&device),
       nms_(&nms_kernels(device, plan.is_turned())),
-      workspace_(gpu::Allocation::on_device(device, DetectWorkspace(plan, nullptr, cuda_nms_workspace_bytes).bytes)) {
-  if (plan.masks) masks_.emplace(device);
+      workspace_(
+          gpu::Allocation::on_device(device, DetectWorkspace(plan, nullptr, batch, cuda_nms_workspace_bytes).bytes)) {
+  if (plan.masks) masks_.emplace(device, batch);
   if (plan.wanted_classes.empty()) return;
   wanted_classes_ = gpu::Allocation::on_device(device, plan.wanted_classes.size());
   gpu::Stream stream(device);
@@ -225,29 +216,40 @@ CudaDetect::CudaDetect(const gpu::Device& device, const DetectPlan& plan)
   stream.synchronize();
 }
 
-void CudaDetect::record(gpu::GraphBuilder& graph, const DetectPlan& plan, const DetectBuffers& buffers) const {
-  const DetectWorkspace pieces(plan, workspace_.data(), cuda_nms_workspace_bytes);
+void CudaDetect::record(gpu::Queue& queue, const DetectPlan& plan, const DeviceBatch& batch) const {
+  constexpr std::string_view kFile = "ops/detect/detect.cuh";
+  const auto for_each_item = [&](gpu::Launch launch) {
+    launch.grid[1] = batch.count;
+    queue.launch(launch);
+  };
+  const DetectWorkspace pieces(plan, workspace_.data(), batch.count, cuda_nms_workspace_bytes);
+  const Head first = bound_to(plan.heads.front(), batch.outputs);
   if (plan.activation) {
-    const Head head = bound_to(plan.heads.front(), buffers.outputs);
-    launch_detect(*device_, graph, "score_classes", 1, kClassifyThreads,
-                  ClassifyArguments{head.classes, head.class_count, *plan.activation, pieces.candidates.scores});
+    for_each_item(
+        launch_of(*device_, kFile, "score_classes", 1, kClassifyThreads,
+                  ClassifyArguments{first.classes, first.class_count, *plan.activation, pieces.candidates.scores}));
   } else {
-    for_each_head(plan, buffers.outputs, wanted_classes_.data(), pieces.candidates, [&](DecodeArguments job) {
-      job.listed_rows = reinterpret_cast<const i64*>(buffers.listed_rows);
+    const bool is_list = first.class_coding == ClassCoding::Index;
+    for_each_head(plan, batch.outputs, wanted_classes_.data(), pieces.candidates, [&](DecodeArguments job) {
+      if (is_list) job.listed_rows = reinterpret_cast<const i64*>(batch.output_sizes[first.boxes.output]);
       const std::int64_t blocks = ceil_div(job.head.candidate_count(), kDecodeThreads / kLanesPerRow);
-      launch_detect(*device_, graph, "decode_head", blocks, kDecodeThreads, job);
+      for_each_item(launch_of(*device_, kFile, "decode_head", blocks, kDecodeThreads, job));
     });
   }
-  const NmsSelection selection = nms_->enqueue(graph, pieces.problem, pieces.nms);
-  graph.side_by_side(masks_ ? 2 : 1, [&](int branch) {
-    if (branch == 1) {
-      return masks_->enqueue(graph, bound_masks(plan, buffers.outputs),
-                             {selection.ranks, selection.counts, pieces.candidates.boxes}, buffers.region);
-    }
-    launch_detect(*device_, graph, "gather_rows", 1, kGatherThreads,
-                  GatherArguments{pieces.candidates, bound_keypoints(plan, buffers.outputs), plan.layout(),
-                                  selection.ranks, selection.counts, buffers.rows, buffers.count});
-  });
+  const NmsSelection kept = nms_->enqueue(queue, pieces.problem, pieces.nms);
+  const GatherArguments rows{
+      pieces.candidates, bound_keypoints(plan, batch.outputs), plan.layout(), kept.ranks, kept.counts, batch.results};
+  if (!masks_) return for_each_item(launch_of(*device_, kFile, "gather_rows", 1, kGatherThreads, rows));
+
+  // One block for the rows, and enough for the strips of one large mask even if the batch has the GPU full.
+  constexpr int kFewestBlocks = 1 + 8;
+  const int blocks =
+      std::max(kMaskBlocksPerMultiprocessor * device_->facts().multiprocessors / batch.count, kFewestBlocks);
+  gpu::Launch segment =
+      launch_of(*device_, "ops/detect/segment.cuh", "gather_and_trace", blocks, kMaskThreads,
+                SegmentArguments{rows, masks_->arguments(bound_masks(plan, batch.outputs), batch.regions)});
+  segment.shared_bytes = sizeof(float) * kMaskStripCells * plan.masks->grid_height;
+  for_each_item(std::move(segment));
 }
 
 }  // namespace saccade::ops

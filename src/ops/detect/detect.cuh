@@ -1,5 +1,6 @@
+// The grids' second axis is the items of a batch.
 #include "ops/detect/classes.hpp"
-#include "ops/detect/gather.hpp"
+#include "ops/detect/gather.cuh"
 
 namespace saccade::ops {
 
@@ -46,7 +47,8 @@ struct SharedClasses {
 };
 
 /// Unless told that few blocks are enough, the compiler saves registers by keeping fewer loads in flight.
-extern "C" __global__ void __launch_bounds__(kDecodeThreads, 4) decode_head(const DecodeArguments arguments) {
+extern "C" __global__ void __launch_bounds__(kDecodeThreads, 4) decode_head(const DecodeArguments batch) {
+  const DecodeArguments arguments = batch.of_item(blockIdx.y);
   const int index = blockIdx.x * (kDecodeThreads / kLanesPerRow) + threadIdx.x / kLanesPerRow;
   const bool writes = SharedClasses::own_column() == 0;
   wait_for_inputs();
@@ -69,8 +71,10 @@ SACCADE_DEVICE LogitSummary combined_over_block(const LogitSummary& own) {
   return partial[0];
 }
 
-/// One block.
-extern "C" __global__ void __launch_bounds__(kClassifyThreads) score_classes(const ClassifyArguments arguments) {
+/// A block for each item.
+extern "C" __global__ void __launch_bounds__(kClassifyThreads) score_classes(const ClassifyArguments batch) {
+  const ClassifyArguments arguments{batch.logits.of_item(blockIdx.y), batch.count, batch.activation,
+                                    batch.scores + i64{blockIdx.y} * batch.count};
   wait_for_inputs();
   release_dependents();
   const float first = read(arguments.logits, 0, 0);
@@ -93,15 +97,12 @@ extern "C" __global__ void __launch_bounds__(kClassifyThreads) score_classes(con
   }
 }
 
-/// One block.
+/// A block for each item.
 extern "C" __global__ void __launch_bounds__(kGatherThreads)
     gather_rows(const __grid_constant__ GatherArguments arguments) {
   wait_for_inputs();
   release_dependents();
-  const int kept = *arguments.kept;
-  const int pieces = 1 + arguments.keypoints.parts;
-  for (i64 k = threadIdx.x; k < i64{kept} * pieces; k += kGatherThreads) write_piece(arguments, k / pieces, k % pieces);
-  if (threadIdx.x == 0) *arguments.count = kept;
+  gather_in_block(arguments, blockIdx.y);
 }
 
 }  // namespace saccade::ops

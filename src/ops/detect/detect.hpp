@@ -12,6 +12,7 @@
 #include "ops/detect/gather.hpp"
 #include "ops/masks/masks.hpp"
 #include "ops/nms/nms.hpp"
+#include "ops/regions/device_batch.hpp"
 
 // From a network's outputs to rows of results, best first: decode, threshold, NMS within each class, limit.
 namespace saccade::ops {
@@ -61,22 +62,13 @@ class CpuDetect {
   std::vector<Mask> masks_;
 };
 
-/// One picture's outputs and results, in memory that kernels can reach.
-struct DetectBuffers {
-  std::span<void* const> outputs;
-  float* rows;  ///< With room for the plan's most_detections().
-  int* count;
-  const std::int64_t* listed_rows = nullptr;  ///< Where the data decides how many rows the outputs have.
-  const Region* region = nullptr;             ///< For masks.
-};
-
-/// The kernels and the workspace for one picture at a time.
+/// The kernels and the workspace for one batch at a time. Its items share each launch.
 class CudaDetect {
  public:
   /// Later plans may differ from this one, which has no limit, in their thresholds and limit alone.
-  CudaDetect(const gpu::Device& device, const DetectPlan& plan);
+  CudaDetect(const gpu::Device& device, const DetectPlan& plan, int batch);
 
-  void record(gpu::GraphBuilder& graph, const DetectPlan& plan, const DetectBuffers& buffers) const;
+  void record(gpu::Queue& queue, const DetectPlan& plan, const DeviceBatch& batch) const;
   /// Null unless the plan has masks.
   [[nodiscard]] CudaMasks* masks() { return masks_ ? &*masks_ : nullptr; }
 

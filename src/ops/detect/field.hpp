@@ -15,6 +15,13 @@ struct Field {
   i64 row_stride = 0;
   i64 column_stride = 1;
   const void* data = nullptr;  ///< The start of that output, once it is known.
+  i64 item_bytes = 0;          ///< From one item of a batch to the next.
+
+  [[nodiscard]] Field of_item(int item) const {
+    Field own = *this;
+    own.data = static_cast<const u8*>(data) + item * item_bytes;
+    return own;
+  }
 };
 
 template <typename T>

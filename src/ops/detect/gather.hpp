@@ -32,22 +32,22 @@ struct GatherArguments {
   Candidates candidates;  ///< Without boxes and classes, a candidate is itself a class.
   Keypoints keypoints;
   RowLayout layout;
-  const Rank* ranks;
-  const int* kept;
-  float* rows;
-  int* count;
+  const Rank* ranks;  ///< For each item, as many as it has candidates.
+  const int* kept;    ///< For each item.
+  RowBuffer results;
 };
 
 constexpr int kGatherThreads = 256;
 
 /// Writes x, y and confidence, all zero for a part that is missing.
-SACCADE_PORTABLE void write_part(const Keypoints& keypoints, int row, int part, float* values) {
+SACCADE_PORTABLE void write_part(const Keypoints& keypoints, int item, int row, int part, float* values) {
   const KeypointRows* head = keypoints.heads;
   for (; row >= head->rows; ++head) row -= head->rows;
+  const Field field = head->values.of_item(item);
   const int column = part * (keypoints.has_confidence ? 3 : 2);
-  float x = product(read(head->values, row, column), keypoints.unit_x);
-  float y = product(read(head->values, row, column + 1), keypoints.unit_y);
-  float confidence = keypoints.has_confidence ? read(head->values, row, column + 2) : 1;
+  float x = product(read(field, row, column), keypoints.unit_x);
+  float y = product(read(field, row, column + 1), keypoints.unit_y);
+  float confidence = keypoints.has_confidence ? read(field, row, column + 2) : 1;
   if (head->stride != 0) {
     x = (widen(row % head->grid_width) + x) * widen(head->stride);
     y = (widen(row / head->grid_width) + y) * widen(head->stride);
@@ -60,13 +60,15 @@ SACCADE_PORTABLE void write_part(const Keypoints& keypoints, int row, int part, 
 }
 
 /// A row has a piece for each keypoint, and one more for all else.
-SACCADE_PORTABLE void write_piece(const GatherArguments& job, i64 result, int piece) {
+SACCADE_PORTABLE void write_piece(const GatherArguments& job, int item, int result, int piece) {
   const RowLayout& layout = job.layout;
-  const Candidates& candidates = job.candidates;
-  const int index = index_in(job.ranks[result]);
-  float* const row = job.rows + result * layout.width;
-  if (piece < job.keypoints.parts) return write_part(job.keypoints, index, piece, row + layout.keypoints + 3 * piece);
-  row[layout.score] = score_in(job.ranks[result]);
+  const Candidates candidates = job.candidates.of_item(item);
+  const Rank rank = job.ranks[static_cast<i64>(item) * candidates.per_item + result];
+  const int index = index_in(rank);
+  float* const row = job.results.row(item, result);
+  if (piece < job.keypoints.parts)
+    return write_part(job.keypoints, item, index, piece, row + layout.keypoints + 3 * piece);
+  row[layout.score] = score_in(rank);
   if (layout.class_index != RowLayout::kAbsent) {
     row[layout.class_index] = widen(candidates.classes != nullptr ? candidates.classes[index] : index);
   }

@@ -54,6 +54,15 @@ struct Head {
 
   [[nodiscard]] int candidates_per_row() const { return ranks_every_class ? class_count : 1; }
   [[nodiscard]] int candidate_count() const { return rows * candidates_per_row(); }
+
+  [[nodiscard]] Head of_item(int item) const {
+    Head own = *this;
+    own.boxes = boxes.of_item(item);
+    own.objectness = objectness.of_item(item);
+    own.classes = classes.of_item(item);
+    own.angle = angle.of_item(item);
+    return own;
+  }
 };
 
 /// The classes to keep.
@@ -72,6 +81,13 @@ struct Candidates {
   float* scores;
   int* classes;  ///< -1 for an index that is not whole.
   TurnedRectangle* turned;
+  int per_item;  ///< The items of a batch follow each other.
+
+  [[nodiscard]] Candidates from(i64 first) const {
+    return {boxes != nullptr ? boxes + 4 * first : nullptr, scores + first,
+            classes != nullptr ? classes + first : nullptr, turned != nullptr ? turned + first : nullptr, per_item};
+  }
+  [[nodiscard]] Candidates of_item(int item) const { return from(static_cast<i64>(item) * per_item); }
 };
 
 struct DecodeArguments {
@@ -80,6 +96,10 @@ struct DecodeArguments {
   ClassFilter filter;
   Candidates candidates;
   const i64* listed_rows;  ///< If not null: how many rows a model with NMS inside has filled.
+
+  [[nodiscard]] DecodeArguments of_item(int item) const {
+    return {head.of_item(item), threshold, filter, candidates.of_item(item), listed_rows};
+  }
 };
 
 constexpr int kDecodeThreads = 256;

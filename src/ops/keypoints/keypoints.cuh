@@ -6,7 +6,7 @@ extern "C" __global__ void __launch_bounds__(kKeypointThreads)
     decode_crops(const __grid_constant__ CropHeadArguments arguments) {
   wait_for_inputs();
   release_dependents();
-  const CropHead head = arguments.heads.item(blockIdx.x);
+  const CropHead head = head_of_item(arguments.head, blockIdx.x);
   float* row = arguments.results.row(blockIdx.x);
   decode_share(head, threadIdx.x / kTeamSize, kKeypointThreads / kTeamSize, row);
   __syncthreads();
@@ -19,7 +19,7 @@ extern "C" __global__ void __launch_bounds__(kKeypointThreads)
     decode_anchors(const __grid_constant__ BlazeHeadArguments arguments) {
   wait_for_inputs();
   release_dependents();
-  const BlazeHead head = arguments.heads.item(blockIdx.x);
+  const BlazeHead head = head_of_item(arguments.head, blockIdx.x);
   float* scores = arguments.scores + static_cast<i64>(blockIdx.x) * head.anchors();
   score_anchors(head, arguments.thresholds.score, threadIdx.x, kKeypointThreads, scores);
   __syncthreads();

@@ -7,7 +7,6 @@
 #include <tuple>
 
 #include "core/error.hpp"
-#include "ops/kernels.hpp"
 
 namespace saccade::ops {
 namespace {
@@ -74,8 +73,8 @@ Mask CpuMasks::trace(const MaskHead& head, const Region& region, int candidate, 
   return std::move(encoder).finish();
 }
 
-CudaMasks::CudaMasks(const gpu::Device& device)
-    : device_(&device), counters_(gpu::Allocation::on_device(device, sizeof(MaskCounters))) {
+CudaMasks::CudaMasks(const gpu::Device& device, int batch)
+    : device_(&device), batch_(batch), counters_(gpu::Allocation::on_device(device, batch * sizeof(MaskCounters))) {
   make_room(kFirstMaskWords);
   gpu::Stream stream(device);
   stream.fill(counters_.data(), std::byte{0}, counters_.size());
@@ -83,31 +82,28 @@ CudaMasks::CudaMasks(const gpu::Device& device)
 }
 
 void CudaMasks::make_room(u64 words) {
-  pinned_ = gpu::Allocation::pinned(*device_, sizeof(u64) + words * sizeof(u32));
-  buffer_ = {reinterpret_cast<u32*>(pinned_.data() + sizeof(u64)), words, reinterpret_cast<u64*>(pinned_.data())};
-  *buffer_.words_needed = 0;
+  pinned_ = gpu::Allocation::pinned(*device_, batch_ * (sizeof(u64) + words * sizeof(u32)));
+  auto* const words_needed = reinterpret_cast<u64*>(pinned_.data());
+  std::fill_n(words_needed, batch_, 0);
+  buffer_ = {reinterpret_cast<u32*>(words_needed + batch_), words, words_needed};
 }
 
-void CudaMasks::enqueue(gpu::Queue& queue, const MaskHead& head, const MaskOwners& owners, const Region* region) const {
-  const MaskArguments arguments{head, owners, region, buffer_, reinterpret_cast<MaskCounters*>(counters_.data())};
-  queue.launch({.kernel = loaded_kernel(*device_, "ops/masks/masks.cuh", "trace_masks", ""),
-                .grid = {static_cast<unsigned>(kMaskBlocksPerMultiprocessor * device_->facts().multiprocessors), 1, 1},
-                .threads = kMaskThreads,
-                .shared_bytes = static_cast<unsigned>(sizeof(float) * kMaskStripCells * head.grid_height),
-                .arguments = gpu::bytes_of(arguments)});
+MaskArguments CudaMasks::arguments(const MaskHead& head, const Region* regions) const {
+  return {head, regions, buffer_, reinterpret_cast<MaskCounters*>(counters_.data())};
 }
 
-bool CudaMasks::grow() {
-  const u64 needed = *buffer_.words_needed;
+bool CudaMasks::grow(int items) {
+  const u64 needed = *std::max_element(buffer_.words_needed, buffer_.words_needed + items);
   if (needed <= buffer_.capacity) return false;
   make_room(2 * needed);
   return true;
 }
 
-void CudaMasks::collect(const Region& region, std::span<Mask> masks) const {
+void CudaMasks::collect(int item, const Region& region, std::span<Mask> masks) const {
+  const MaskBuffer buffer = buffer_.of_item(item);
   std::vector<const MaskChunk*> chunks;
-  for (u64 word = 0; word < *buffer_.words_needed; word += kMaskChunkWords + chunks.back()->edge_count) {
-    chunks.push_back(reinterpret_cast<const MaskChunk*>(buffer_.words + word));
+  for (u64 word = 0; word < *buffer.words_needed; word += kMaskChunkWords + chunks.back()->edge_count) {
+    chunks.push_back(reinterpret_cast<const MaskChunk*>(buffer.words + word));
   }
   std::ranges::sort(chunks, {}, [](const MaskChunk* chunk) { return std::tuple(chunk->mask, chunk->first_column); });
 

@@ -1,3 +1,5 @@
+#pragma once
+
 #include "ops/masks/tracing.hpp"
 
 namespace saccade::ops {
@@ -18,9 +20,12 @@ SACCADE_DEVICE void mix_prototypes(const MaskHead& head, const MaskWindow& windo
   }
 }
 
-/// A warp traces 32 columns twice: to count their edges, and once it has room for them, to write them.
+/// A warp traces 32 columns twice: to count their edges, and once it has room for them, to write them. The buffer is
+/// the host's, where each scattered store would cross the bus alone, so a chunk is first put together in shared memory.
 SACCADE_DEVICE void write_chunk(const MaskArguments& arguments, const MaskWindow& window, const float* logits, u32 mask,
                                 int first_column, int height) {
+  constexpr int kStagedWords = 512;  // Up to 15 edges a column. A more ragged chunk is written directly.
+  __shared__ u32 staging[kMaskThreads / 32][kStagedWords];
   const MaskBuffer& buffer = arguments.buffer;
   const int lane = threadIdx.x % 32;
   const int column = first_column + lane;
@@ -36,32 +41,34 @@ SACCADE_DEVICE void write_chunk(const MaskArguments& arguments, const MaskWindow
   const u64 words = u64{edges} + kMaskChunkWords;
   const u64 start = __shfl_sync(kAllLanes, lane == 0 ? atomicAdd(&arguments.counters->words, words) : u64{0}, 0);
   if (start + words > buffer.capacity) return;
-  if (lane == 0) *reinterpret_cast<MaskChunk*>(buffer.words + start) = {mask, static_cast<u32>(first_column), edges};
-  u32* next = buffer.words + start + kMaskChunkWords + (through_own - own);
+  const bool is_staged = words <= kStagedWords;
+  u32* const chunk = is_staged ? staging[threadIdx.x / 32] : buffer.words + start;
+  if (lane == 0) *reinterpret_cast<MaskChunk*>(chunk) = {mask, static_cast<u32>(first_column), edges};
+  u32* next = chunk + kMaskChunkWords + (through_own - own);
   const u32 top = static_cast<u32>(column) * height;
   if (own != 0) window.trace_column(logits, column, [&](int row) { *next++ = top + row; });
+  __syncwarp();
+  for (u32 word = lane; is_staged && word < words; word += 32) buffer.words[start + word] = chunk[word];
+  __syncwarp();
 }
 
-/// Blocks share out the strips of all masks. Atomics decide where a chunk lies, and never what it holds.
-extern "C" __global__ void __launch_bounds__(kMaskThreads, kMaskBlocksPerMultiprocessor)
-    trace_masks(const __grid_constant__ MaskArguments arguments) {
+/// So many blocks share out the strips of one item's masks. Atomics decide where a chunk lies, and never what it holds.
+SACCADE_DEVICE void trace_masks(const MaskArguments& arguments, const MaskOwners& owners, u32 block, u32 blocks) {
   constexpr int kStep = kMaskStripCells - 1;
   __shared__ float coefficients[kMostPrototypes];
   const MaskHead& head = arguments.head;
   auto* const logits = reinterpret_cast<float*>(dynamic_shared_memory());
-  wait_for_inputs();
-  release_dependents();
 
   const Region region = *arguments.region;
   const int strips = (head.grid_width + kStep - 1) / kStep;
-  const i64 tasks = i64{*arguments.owners.count} * strips;
-  for (i64 task = blockIdx.x; task < tasks; task += gridDim.x) {
+  const i64 tasks = i64{owners.count} * strips;
+  for (i64 task = block; task < tasks; task += blocks) {
     const auto mask = static_cast<u32>(task / strips);
     const auto strip = static_cast<int>(task % strips);
-    const int candidate = index_in(arguments.owners.ranks[mask]);
+    const int candidate = index_in(owners.ranks[mask]);
     const MaskTerms terms = MaskTerms::of(head, candidate);
     const float coefficient = threadIdx.x < terms.count ? terms.coefficient(head, threadIdx.x) : 0;
-    MaskWindow window = MaskWindow::of(head, region, arguments.owners.boxes + 4 * i64{candidate});
+    MaskWindow window = MaskWindow::of(head, region, owners.boxes + 4 * i64{candidate});
     if (window.empty()) continue;
     window.columns.keep_between(strip == 0 ? -infinity() : widen(strip * kStep),
                                 strip == strips - 1 ? infinity() : widen((strip + 1) * kStep));
@@ -85,7 +92,7 @@ extern "C" __global__ void __launch_bounds__(kMaskThreads, kMaskBlocksPerMultipr
   __syncthreads();
   if (threadIdx.x != 0) return;
   __threadfence();
-  if (atomicAdd(&arguments.counters->finished_blocks, 1) + 1 != gridDim.x) return;
+  if (atomicAdd(&arguments.counters->finished_blocks, 1) + 1 != blocks) return;
   *arguments.buffer.words_needed = atomicExch(&arguments.counters->words, u64{0});
   arguments.counters->finished_blocks = 0;
 }

@@ -19,22 +19,23 @@ class CpuMasks {
   std::vector<float> logits_;
 };
 
-/// The masks of one picture at a time. Only their edges leave the GPU.
+/// The memory for tracing the masks of a batch with masks.cuh. Only their edges leave the GPU.
 class CudaMasks {
  public:
-  explicit CudaMasks(const gpu::Device& device);
+  CudaMasks(const gpu::Device& device, int batch);
 
-  /// `region` is in device memory.
-  void enqueue(gpu::Queue& queue, const MaskHead& head, const MaskOwners& owners, const Region* region) const;
-  /// After a run. If the edges had no room, it makes more and gives true: enqueue and run again.
-  bool grow();
-  /// After a run in which they had, gives the first so many masks.
-  void collect(const Region& region, std::span<Mask> masks) const;
+  /// `regions` are in device memory.
+  [[nodiscard]] MaskArguments arguments(const MaskHead& head, const Region* regions) const;
+  /// After a run of so many items. If the edges had no room, it makes more and gives true: record and run again.
+  bool grow(int items);
+  /// After a run in which they had, gives an item's first so many masks.
+  void collect(int item, const Region& region, std::span<Mask> masks) const;
 
  private:
   void make_room(u64 words);
 
   const gpu::Device* device_;
+  int batch_;
   gpu::Allocation counters_;
   gpu::Allocation pinned_;
   MaskBuffer buffer_{};

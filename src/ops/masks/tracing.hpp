@@ -125,6 +125,8 @@ struct MaskBuffer {
   u32* words;
   u64 capacity;
   u64* words_needed;  ///< A chunk that has no room is counted, but not written.
+
+  [[nodiscard]] MaskBuffer of_item(int item) const { return {words + item * capacity, capacity, words_needed + item}; }
 };
 
 struct MaskChunk {
@@ -143,16 +145,23 @@ struct MaskCounters {
 /// The candidates that were kept, best first.
 struct MaskOwners {
   const Rank* ranks;
-  const int* count;
+  int count;
   const float* boxes;  ///< Of all candidates.
 };
 
+/// Each item of a batch has a region, a buffer and counters, which follow those of the one before.
 struct MaskArguments {
   MaskHead head;
-  MaskOwners owners;
   const Region* region;
   MaskBuffer buffer;
   MaskCounters* counters;
+
+  [[nodiscard]] MaskArguments of_item(int item) const {
+    MaskArguments own{head, region + item, buffer.of_item(item), counters + item};
+    own.head.prototypes = head.prototypes.of_item(item);
+    own.head.coefficients = head.coefficients.of_item(item);
+    return own;
+  }
 };
 
 constexpr int kMaskThreads = 256;

@@ -67,6 +67,8 @@ Arguments carve_arguments(const PafPlan& plan, Carver& carver) {
 
 }  // namespace
 
+void preload_kernels(const gpu::Device& device) { kernels_for(device, DType::Float32); }
+
 std::size_t cuda_workspace_bytes(const PafPlan& plan) {
   Carver carver(nullptr);
   carve_arguments(plan, carver);

@@ -45,6 +45,9 @@ class CpuDecoder {
   std::vector<float> people_;
 };
 
+/// Loads the kernels for Float32 maps ahead of their first use.
+void preload_kernels(const gpu::Device& device);
+
 std::size_t cuda_workspace_bytes(const PafPlan& plan);
 
 /// The results may be in pinned memory. The first call for a device and a dtype loads the kernels, which then stay.

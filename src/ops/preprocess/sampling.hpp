@@ -145,6 +145,14 @@ struct Region {
 
   [[nodiscard]] bool is_crop() const { return columns.step == 0; }
 
+  /// A spare only fills a batch up. It has no crops and no masks.
+  [[nodiscard]] bool is_spare() const { return picture_width == 0; }
+  [[nodiscard]] Region as_spare() const {
+    Region spare = *this;
+    spare.picture_width = 0;
+    return spare;
+  }
+
   [[nodiscard]] Blend row_blend(int y) const {
     const Blend blend = rows.blend_at(y);
     if (rows_kept == 0) return blend;

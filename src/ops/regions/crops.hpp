@@ -143,6 +143,7 @@ SACCADE_PORTABLE CropOrigin origin_of(const CropRule& rule, int region, int cand
 /// For one of the rule's candidates among a region's `count` rows. False where it shows nothing.
 SACCADE_PORTABLE bool make_crop(const CropRule& rule, const Region& parent, const float* rows, int count,
                                 const CropOrigin& origin, Region& crop) {
+  if (parent.is_spare()) return false;
   const PlacedRow row{rule.layout, parent, rows + static_cast<i64>(origin.row) * rule.layout.width};
   Patch patch{};
   if (rule.source == CropSource::Boxes) patch = around_box(rule, row, row.clipped_box());

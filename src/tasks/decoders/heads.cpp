@@ -42,41 +42,27 @@ class HeadsOnHost final : public HostDecoding {
 
 class HeadsInGraph final : public GraphDecoding {
  public:
-  HeadsInGraph(const gpu::Device& device, const ops::DetectPlan& plan, int batch) : defaults_(plan) {
-    while (std::ssize(items_) < batch) items_.emplace_back(device, plan);
-  }
+  HeadsInGraph(const gpu::Device& device, const ops::DetectPlan& plan, int batch)
+      : defaults_(plan), detect_(device, plan, batch) {}
 
-  void record(gpu::GraphBuilder& graph, const DeviceBatch& batch, const Thresholds& thresholds) override {
+  void record(gpu::GraphBuilder& graph, const ops::DeviceBatch& batch, const Thresholds& thresholds) override {
     ops::DetectPlan plan = defaults_;
     apply(thresholds, defaults_, plan);
-    const ops::Head& head = plan.heads.front();
-    const bool is_list = head.class_coding == ops::ClassCoding::Index;
-    graph.side_by_side(batch.count, [&](int item) {
-      items_[item].record(graph, plan,
-                          {.outputs = batch.outputs_of(item),
-                           .rows = batch.results.row(item),
-                           .count = batch.results.counts + item,
-                           .listed_rows = is_list ? batch.output_sizes[head.boxes.output] : nullptr,
-                           .region = batch.regions + item});
-    });
+    detect_.record(graph, plan, batch);
   }
 
-  bool grow(int count) override {
-    bool has_grown = false;
-    for (int item = 0; defaults_.masks && item < count; ++item) has_grown |= items_[item].masks()->grow();
-    return has_grown;
-  }
+  bool grow(int count) override { return defaults_.masks && detect_.masks()->grow(count); }
 
   std::span<Mask> masks(int item, int rows, const ops::Region& region) override {
     if (!defaults_.masks) return {};
     masks_.resize(rows);
-    items_[item].masks()->collect(region, masks_);
+    detect_.masks()->collect(item, region, masks_);
     return masks_;
   }
 
  private:
   ops::DetectPlan defaults_;
-  std::vector<ops::CudaDetect> items_;
+  ops::CudaDetect detect_;
   std::vector<Mask> masks_;
 };
 

@@ -35,10 +35,9 @@ struct CropMethod {
     return finish_row(bound, settled(thresholds), rows);
   }
 
-  [[nodiscard]] ops::CropHeadArguments arguments(const ops::BatchOfHeads<ops::CropHead>& heads,
-                                                 const DeviceBatch& batch, const Thresholds& thresholds,
-                                                 float* /*scratch*/) const {
-    return {heads, settled(thresholds), batch.results};
+  [[nodiscard]] ops::CropHeadArguments arguments(const ops::CropHead& bound, const ops::DeviceBatch& batch,
+                                                 const Thresholds& thresholds, float* /*scratch*/) const {
+    return {bound, settled(thresholds), batch.results};
   }
 };
 
@@ -68,15 +67,11 @@ struct BlazeMethod {
     return blend_anchors(bound, settled(thresholds), region.is_crop(), scratch, rows);
   }
 
-  [[nodiscard]] ops::BlazeHeadArguments arguments(const ops::BatchOfHeads<ops::BlazeHead>& heads,
-                                                  const DeviceBatch& batch, const Thresholds& thresholds,
-                                                  float* scratch) const {
-    return {heads, settled(thresholds), batch.results, batch.regions, scratch};
+  [[nodiscard]] ops::BlazeHeadArguments arguments(const ops::BlazeHead& bound, const ops::DeviceBatch& batch,
+                                                  const Thresholds& thresholds, float* scratch) const {
+    return {bound, settled(thresholds), batch.results, batch.regions, scratch};
   }
 };
-
-/// A head without a second field gets its first output there too.
-int second_output(const auto& head) { return head.second.output >= 0 ? head.second.output : head.first.output; }
 
 template <typename Method>
 class KeypointsOnHost final : public HostDecoding {
@@ -90,7 +85,7 @@ class KeypointsOnHost final : public HostDecoding {
                   const Thresholds& thresholds) override {
     auto head = method_.head;
     head.first.data = outputs[head.first.output].data;
-    head.second.data = outputs[second_output(head)].data;
+    if (head.second.output >= 0) head.second.data = outputs[head.second.output].data;
     const std::size_t count = method_.decode(head, region, thresholds, scratch_.data(), rows_.data());
     return {std::span(rows_).first(count * head.row_width())};
   }
@@ -109,13 +104,11 @@ class KeypointsInGraph final : public GraphDecoding {
         method_(method),
         scratch_(gpu::Allocation::on_device(device, sizeof(float) * batch * method.scratch_floats())) {}
 
-  void record(gpu::GraphBuilder& graph, const DeviceBatch& batch, const Thresholds& thresholds) override {
+  void record(gpu::GraphBuilder& graph, const ops::DeviceBatch& batch, const Thresholds& thresholds) override {
     auto head = method_.head;
-    head.first.data = batch.outputs[head.first.output];
-    head.second.data = batch.outputs[second_output(head)];
-    const auto arguments = method_.arguments({head, static_cast<ops::i64>(batch.item_bytes[head.first.output]),
-                                              static_cast<ops::i64>(batch.item_bytes[second_output(head)])},
-                                             batch, thresholds, reinterpret_cast<float*>(scratch_.data()));
+    batch.outputs.bind(head.first);
+    batch.outputs.bind(head.second);
+    const auto arguments = method_.arguments(head, batch, thresholds, reinterpret_cast<float*>(scratch_.data()));
     graph.launch(ops::launch_of(device_, "ops/keypoints/keypoints.cuh", Method::kKernel, batch.count,
                                 ops::kKeypointThreads, arguments));
   }

@@ -1,6 +1,6 @@
 #include "tasks/decoders/paf.hpp"
 
-#include "core/numeric.hpp"
+#include "core/tensor.hpp"
 
 namespace saccade::tasks {
 namespace {
@@ -35,24 +35,24 @@ class PafOnHost final : public HostDecoding {
 
 class PafInGraph final : public GraphDecoding {
  public:
-  PafInGraph(const gpu::Device& device, const PafPlan& plan, int batch)
-      : device_(device),
-        plan_(plan),
-        item_bytes_(round_up(ops::paf::cuda_workspace_bytes(plan), 16)),
-        workspace_(gpu::Allocation::on_device(device, item_bytes_ * batch)) {}
+  PafInGraph(const gpu::Device& device, PafPlan plan, int batch) : device_(device), plan_(std::move(plan)) {
+    plan_.problem.images = batch;
+    workspace_ = gpu::Allocation::on_device(device, ops::paf::cuda_workspace_bytes(plan_));
+  }
 
-  void record(gpu::GraphBuilder& graph, const DeviceBatch& batch, const Thresholds& thresholds) override {
-    const PafPlan plan = with_thresholds(plan_, thresholds);
-    graph.side_by_side(batch.count, [&](int item) {
-      ops::paf::enqueue(device_, graph, plan, batch.outputs_of(item), workspace_.data() + item * item_bytes_,
-                        {batch.results.row(item), batch.results.counts + item, batch.results.most_rows, false});
-    });
+  void record(gpu::GraphBuilder& graph, const ops::DeviceBatch& batch, const Thresholds& thresholds) override {
+    PafPlan plan = with_thresholds(plan_, thresholds);
+    plan.problem.images = batch.count;
+    for (ops::paf::MapField* field : {&plan.problem.confidence, &plan.problem.affinity}) {
+      field->image_stride = static_cast<ops::i64>(batch.outputs.item_bytes[field->output] / size_of(plan.dtype));
+    }
+    ops::paf::enqueue(device_, graph, plan, batch.outputs.starts, workspace_.data(),
+                      {batch.results.rows, batch.results.counts, batch.results.most_rows, false});
   }
 
  private:
   const gpu::Device& device_;
   PafPlan plan_;
-  std::size_t item_bytes_;
   gpu::Allocation workspace_;
 };
 

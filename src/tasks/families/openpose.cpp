@@ -144,7 +144,8 @@ extern constexpr Family kOpenPose{
     .pad_value = 128,
     .bgr = true,
     .score = 0,
-    .hint = "confidence maps and affinity fields need --skeleton, unless they have 19 and 38 or 26 and 52 channels"};
+    .hint = "confidence maps and affinity fields need --skeleton, unless they have 19 and 38 or 26 and 52 channels",
+    .preload_kernels = ops::paf::preload_kernels};
 
 extern constexpr Family kCaffeOpenPose = [] {
   Family caffe = kOpenPose.variant("openpose-caffe", read_any_maps, has_caffe_pixels);

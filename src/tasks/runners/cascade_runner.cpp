@@ -1,10 +1,12 @@
 #include "tasks/runners/cascade_runner.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/trace.hpp"
 #include "ops/regions/crops.hpp"
 #include "tasks/results.hpp"
+#include "tasks/tile_merge.hpp"
 #include "tasks/tiles.hpp"
 
 namespace saccade::tasks {
@@ -15,14 +17,21 @@ constexpr ops::RowLayout kMergedBoxes{.width = 4, .box = 0};
 
 ops::Placement whole(const ImageView& picture) { return {0, 0, picture.width, picture.height}; }
 
-/// Runs any number of regions, and calls take(index, findings) for each.
-template <typename Take>
-void run_in_batches(Runner& runner, std::size_t batch, std::span<const ops::Region> regions,
-                    const Thresholds& thresholds, const Take& take) {
-  for (std::size_t first = 0; first < regions.size(); first += batch) {
-    const std::size_t count = std::min(batch, regions.size() - first);
-    runner.run(regions.subspan(first, count), thresholds);
-    for (std::size_t item = 0; item < count; ++item) take(first + item, runner.findings(static_cast<int>(item)));
+/// Runs any number of regions, and calls take(index, findings) for each. Before the regions up to an index run,
+/// bring(end) is called for their pixels, while the batch before them runs. The smallest batch comes first, since
+/// nothing hides the wait for its pixels.
+template <typename Take, typename Bring = void (*)(std::size_t)>
+void run_in_batches(
+    Runner& runner, std::size_t batch, std::span<const ops::Region> regions, const Thresholds& thresholds,
+    const Take& take, Bring bring = [](std::size_t) {}) {
+  if (regions.empty()) return;
+  std::size_t end = (regions.size() - 1) % batch + 1;
+  bring(end);
+  for (std::size_t first = 0; first < regions.size(); first = std::exchange(end, end + batch)) {
+    runner.start(regions.subspan(first, end - first), thresholds);
+    if (end < regions.size()) bring(end + batch);
+    runner.wait();
+    for (std::size_t k = first; k < end; ++k) take(k, runner.findings(static_cast<int>(k - first)));
   }
 }
 
@@ -89,7 +98,7 @@ void CascadeRunner::run_pictures(std::span<const Request> requests, const Thresh
 void CascadeRunner::run_tiles(std::size_t index, const Request& request, const Thresholds& thresholds) {
   const ImageView& picture = *request.picture;
   Results& results = *request.results;
-  const ops::Region all = pictures_.in_memory(first_runner_->memory(), index, ops::region_of(picture, whole(picture)));
+  const ops::Region all = pictures_.in_bands(first_runner_->memory(), index);
   const std::vector<ops::Placement> windows = tile_windows({picture.width, picture.height}, cascade_.tile);
   std::vector<ops::Region> tiles;
   tiles.reserve(windows.size());
@@ -99,11 +108,16 @@ void CascadeRunner::run_tiles(std::size_t index, const Request& request, const T
   Thresholds unlimited = thresholds;
   unlimited.max_results = 0;
   std::vector<int> window_of_row;
-  run_in_batches(*first_runner_, first_.batch, tiles, unlimited, [&](std::size_t k, const Findings& findings) {
+  const auto take = [&](std::size_t k, const Findings& findings) {
     cascade_.first->check_rows(first_layout_, findings.rows);
     append_rows(findings, first_layout_, tiles[k].to_picture, windows[k], unlimited, results);
     window_of_row.resize(results.size(), static_cast<int>(k));
-  });
+  };
+  auto bring = [&, seen = std::size_t{0}, bottom = 0](std::size_t end) mutable {
+    for (; seen < end; ++seen) bottom = std::max(bottom, windows[seen].top + windows[seen].height);
+    pictures_.bring_rows(index, bottom);
+  };
+  run_in_batches(*first_runner_, first_.batch, tiles, unlimited, take, bring);
   const trace::Span span("merge tiles");
   results = merge_tiles(results, window_of_row, windows);
   keep_best(thresholds, results);

@@ -19,6 +19,8 @@ class CascadeRunner {
 
   /// No more pictures than the first stage's batch, unless they are cut into tiles.
   void run(std::span<const Request> requests, const Thresholds& thresholds);
+  /// The crops that a stage took in the last run. They have pixels only where it ran on the CPU.
+  [[nodiscard]] std::span<const ops::Region> crops(std::size_t stage) const { return crop_rows_[stage].regions; }
 
  private:
   [[nodiscard]] std::unique_ptr<Runner> runner_for(const Stage& stage);

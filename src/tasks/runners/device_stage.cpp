@@ -78,7 +78,7 @@ void DeviceStage::record_decoding(gpu::GraphBuilder& graph, int count, const Thr
                                   const ops::RowBuffer& results) const {
   std::vector<const std::int64_t*> sizes;
   for (int output = 0; output < std::ssize(outputs_); ++output) sizes.push_back(execution_->recorded_size(output));
-  decoding_->record(graph, {count, outputs_, item_bytes_, regions_, results, sizes}, thresholds);
+  decoding_->record(graph, {count, {outputs_, item_bytes_}, regions_, results, sizes}, thresholds);
 }
 
 RowMemory::RowMemory(const gpu::Device& device, Memory memory, int items, int most_rows, int width)

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <bit>
 #include <list>
 #include <optional>
+#include <utility>
 
 #include "core/trace.hpp"
 #include "tasks/runners/crop_graph.hpp"
@@ -30,19 +32,31 @@ class GraphRunner final : public Runner {
 
   [[nodiscard]] Memory memory() const override { return Memory::Cuda; }
 
-  void run(std::span<const ops::Region> regions, const Thresholds& thresholds) override {
+  void start(std::span<const ops::Region> regions, const Thresholds& thresholds) override {
     const auto count = static_cast<int>(regions.size());
-    // They stay the same through a video, and most folders.
-    if (!std::ranges::equal(regions, sent_.first(count))) {
-      std::ranges::copy(regions, sent_.begin());
-      stream_.copy(on_device_->regions(), sent_.data(), regions.size_bytes());
+    // With its branches for crops a graph takes milliseconds to record, so there is not one for every count.
+    const int items = crops_ != nullptr ? std::min<int>(std::bit_ceil(regions.size()), stage_.batch) : count;
+    const ops::Region spare = regions.back().as_spare();
+    bool has_changed = false;
+    for (int item = 0; item < items; ++item) {
+      const ops::Region& region = item < count ? regions[item] : spare;
+      has_changed |= std::exchange(sent_[item], region) != region;
     }
+    // They stay the same through most folders.
+    if (has_changed) stream_.copy(on_device_->regions(), sent_.data(), items * sizeof(ops::Region));
+    launch(recording_for(items, thresholds));
+  }
+
+  void wait() override {
     while (true) {
-      run_and_wait(recording_for(count, thresholds));
+      wait_for_graph();
       on_device_->execution().check_overflow();
       if (crops_ != nullptr) crops_->check_overflow();
-      if (!on_device_->decoding().grow(count) && (crops_ == nullptr || !crops_->grow())) return;
+      const int items = recordings_.front().count;
+      if (!on_device_->decoding().grow(items) && (crops_ == nullptr || !crops_->grow())) return;
+      const Thresholds thresholds = recordings_.front().thresholds;
       recordings_.clear();
+      launch(recording_for(items, thresholds));
     }
   }
 
@@ -98,23 +112,23 @@ class GraphRunner final : public Runner {
   }
 
   void launch(Recording& recording) {
+    const trace::Span span("launch graph");
+    is_timed_ = trace::is_collecting();
+    if (is_timed_ && !timing_)
+      timing_ = {gpu::Stopwatch(stream_), trace::GpuLane(stage_.program().description().device)};
+    if (is_timed_) timing_->stopwatch.start();
     recording.first.launch(stream_);
-    if (!recording.last) return;
-    on_device_->execution().enqueue(stream_.handle(), recording.count, recording.inputs, recording.outputs);
-    recording.last->launch(stream_);
+    if (recording.last) {
+      on_device_->execution().enqueue(stream_.handle(), recording.count, recording.inputs, recording.outputs);
+      recording.last->launch(stream_);
+    }
+    if (is_timed_) timing_->stopwatch.stop();
   }
 
-  void run_and_wait(Recording& recording) {
+  void wait_for_graph() {
     const trace::Span span("graph");
-    if (!trace::is_collecting()) {
-      launch(recording);
-      return stream_.synchronize();
-    }
-    if (!timing_) timing_ = {gpu::Stopwatch(stream_), trace::GpuLane(stage_.program().description().device)};
-    timing_->stopwatch.start();
-    launch(recording);
-    timing_->stopwatch.stop();
-    timing_->lane.add("graph", std::to_string(recording.count), timing_->stopwatch.microseconds());
+    if (!is_timed_) return stream_.synchronize();
+    timing_->lane.add("graph", std::to_string(recordings_.front().count), timing_->stopwatch.microseconds());
   }
 
   const Stage& stage_;
@@ -126,6 +140,7 @@ class GraphRunner final : public Runner {
   std::span<ops::Region> sent_;      ///< What the device holds.
   std::list<Recording> recordings_;  ///< The latest to be used is first.
   std::optional<Timing> timing_;
+  bool is_timed_ = false;  ///< The run that was launched last.
 };
 
 }  // namespace

@@ -14,7 +14,7 @@ class HostRunner final : public Runner {
 
   [[nodiscard]] Memory memory() const override { return Memory::Host; }
 
-  void run(std::span<const ops::Region> regions, const Thresholds& thresholds) override {
+  void start(std::span<const ops::Region> regions, const Thresholds& thresholds) override {
     regions_ = regions;
     thresholds_ = thresholds;
     for (int item = 0; item < std::ssize(regions); ++item) {

@@ -15,9 +15,10 @@ class Runner {
   virtual ~Runner() = default;
   /// Where the regions' pixels must be.
   [[nodiscard]] virtual Memory memory() const = 0;
-  /// Runs no more regions than the stage's batch, and waits.
-  virtual void run(std::span<const ops::Region> regions, const Thresholds& thresholds) = 0;
-  /// Once for each region, while they last. The findings last until the next call.
+  /// Runs no more regions than the stage's batch. A GPU may go on with them until wait().
+  virtual void start(std::span<const ops::Region> regions, const Thresholds& thresholds) = 0;
+  virtual void wait() {}
+  /// After wait(), once for each region, while they last. The findings last until the next call.
   virtual Findings findings(int item) = 0;
 };
 
