@@ -16,14 +16,15 @@ namespace {
 struct KnownBackend {
   std::string_view name;
   bool numbered;
+  bool runs_on_gpu;  ///< Its numbers are those of CUDA.
   std::string_view when_absent;
 };
 
 constexpr std::array<KnownBackend, 4> kKnownBackends{{
-    {"cuda", true, ""},
-    {"cpu", false, "this build has no CPU back end; build with SACCADE_CPU=ON"},
-    {"tensorrt", true, ""},
-    {"axera", true, ""},
+    {"cuda", true, true, ""},
+    {"cpu", false, false, "this build has no CPU back end; build with SACCADE_CPU=ON"},
+    {"tensorrt", true, true, ""},
+    {"axera", true, false, ""},
 }};
 
 const Backend* find_backend(std::string_view name) {
@@ -70,6 +71,12 @@ DeviceName parse_device(std::string_view text) {
     if (parse_whole(text.substr(known->name.size() + 1), device.ordinal) && device.ordinal >= 0) return device;
   }
   fail("'{}' is not a device: use auto, cpu, or cuda, tensorrt or axera, which may end in :N", text);
+}
+
+int likely_gpu(std::string_view text) {
+  const DeviceName device = parse_device(text);
+  const std::string_view backend = device.backend == "auto" ? all().front()->name : device.backend;
+  return std::ranges::find(kKnownBackends, backend, &KnownBackend::name)->runs_on_gpu ? device.ordinal : -1;
 }
 
 const Backend& require(const DeviceName& device) {

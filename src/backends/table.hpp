@@ -28,6 +28,9 @@ struct DeviceName {
 /// From text such as "auto", "cpu" or "cuda:1". It does not ask whether the device exists.
 DeviceName parse_device(std::string_view text);
 
+/// The CUDA device that such text stands for, or that "auto" tries first; or -1. Nor does this ask whether it exists.
+int likely_gpu(std::string_view text);
+
 /// The back end of a device that is usable. Otherwise it throws, saying why not.
 const Backend& require(const DeviceName& device);
 
