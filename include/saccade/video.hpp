@@ -96,7 +96,7 @@ struct VideoWriterOptions {
 class VideoWriter {
  public:
   explicit VideoWriter(const std::filesystem::path& path, const VideoWriterOptions& options = {});
-  /// With the rate, the time stamps and the sound of `like`. Sound comes as `like` is read, so write its own frames.
+  /// With the rate, the time stamps and the sound of `like`. That of a pipe or a live source comes as `like` is read.
   VideoWriter(const std::filesystem::path& path, const Video& like, const VideoWriterOptions& options = {});
   VideoWriter(VideoWriter&&) noexcept;
   VideoWriter& operator=(VideoWriter&&) noexcept;

@@ -1,7 +1,5 @@
 """Frames from videos, and videos from frames."""
 
-import contextlib
-import math
 import os
 import weakref
 from collections.abc import Iterator
@@ -106,7 +104,6 @@ class Video(Closable[_core.Video], Iterator[Frame]):
         self.fps: float = native.fps()
         self.damage = ""
         """What iterating has raised."""
-        self._time = -math.inf
 
     def __next__(self) -> Frame:
         native = self._native
@@ -117,15 +114,7 @@ class Video(Closable[_core.Video], Iterator[Frame]):
             raise
         if picture is None:
             raise StopIteration
-        frame = _frame_of(picture)
-        self._time = frame.time
-        return frame
-
-    def _read_past(self, time: float) -> None:
-        """Whoever reads its frames elsewhere is told of its damage there."""
-        with contextlib.suppress(_core.Error, StopIteration):
-            while not self.is_live and self._time <= time:
-                next(self)
+        return _frame_of(picture)
 
     def __len__(self) -> int:
         if (length := self._native.length()) is None:
@@ -159,9 +148,8 @@ class VideoWriter(Closable[_core.VideoWriter]):
     def __init__(
         self, path: Path, like: Video | Path | None = None, *, fps: float = 25, overwrite: bool = False
     ) -> None:
-        self._like = like if like is None or isinstance(like, Video) else Video(like)
-        self._owns_like = self._like is not like
-        super().__init__(_core.VideoWriter(os.fspath(path), self._like._native if self._like else None, fps, overwrite))
+        video = like if like is None or isinstance(like, Video) else Video(like)
+        super().__init__(_core.VideoWriter(os.fspath(path), video._native if video else None, fps, overwrite))
 
     def write(
         self,
@@ -176,9 +164,6 @@ class VideoWriter(Closable[_core.VideoWriter]):
         The results, lines and zones are drawn on it.
         """
         timed = getattr(frame, "_picture", None)
-        # Sound arrives as its video is read. The caller does that only where the frames are that video's own.
-        if timed and self._like and (self._owns_like or not isinstance(frame, Frame)):
-            self._like._read_past(frame.time)
         picture = timed or picture_of(frame.image if isinstance(frame, Frame) else frame, bgr)
         self._native.write(picture, timed is not None, None if results is None else results._table, zone_list(zones))
 

@@ -77,6 +77,7 @@ if(SACCADE_VIDEO)
     video/demuxer.cpp
     video/encoder.cpp
     video/ffmpeg.cpp
+    video/file_soundtrack.cpp
     video/frame_index.cpp
     video/frame_maker.cpp
     video/handover.cpp

@@ -22,6 +22,7 @@ VideoReader::VideoReader(const std::string& source, ReaderOptions /*options*/) {
 }
 VideoReader::~VideoReader() = default;
 const VideoInfo& VideoReader::info() const { refuse_video("read"); }
+VideoInfo VideoReader::info_with_own_sound() const { refuse_video("read"); }
 std::optional<DecodedFrame> VideoReader::read() { refuse_video("read"); }
 std::span<const double> VideoReader::frame_times() { refuse_video("read"); }
 void VideoReader::seek(std::int64_t /*frame*/) { refuse_video("read"); }

@@ -2,6 +2,7 @@
 // Each step prints one line of JSON, which for an error is its message.
 //   name, length, seek=N, time=SECONDS
 //   read=N       up to N frames: the number, the time and a hash of each. The error that ends them comes last.
+//   copy=N       adds so many frames of another opening of the source to the writer
 //   fork         a child reads a frame, and destroys the video
 //   like=FILE, new=FILE, replace=FILE   starts a writer, to which read adds its frames; close, discard and drop end it
 
@@ -52,6 +53,10 @@ struct Steps {
       video.reset();
       _exit(0);
     }
+    if (step == "copy") {
+      Video other(source);
+      for (int k = 0; k < std::stoi(value); ++k) writer->write(other.read().value());
+    }
     if (step == "seek") video->seek(std::stoll(value));
     if (step == "time") video->seek_time(std::stod(value));
     if (step == "like" || step == "replace")
@@ -64,7 +69,8 @@ struct Steps {
     return "null";
   }
 
-  std::optional<Video> video;
+  std::string source;
+  std::optional<Video> video{source};
   std::optional<VideoWriter> writer{};
   bool has_times = true;
 };
@@ -73,7 +79,7 @@ struct Steps {
 
 int main(int count, char** arguments) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  Steps steps{Video(arguments[1])};
+  Steps steps{arguments[1]};
   for (const std::string step : std::span(arguments + 2, count - 2)) {
     const std::size_t equals = step.find('=');
     try {

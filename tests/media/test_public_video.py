@@ -91,6 +91,14 @@ def test_a_writer_like_a_video_has_its_times_and_sound(steps, tmp_path, clip, en
     np.testing.assert_array_equal(sound(output), sound(clip))
 
 
+def test_a_files_sound_does_not_depend_on_who_reads_it(steps, tmp_path, clip):
+    whole, part, again = (tmp_path / f"{name}.mp4" for name in ("whole", "part", "again"))
+    steps(clip, f"like={whole}", "copy=30", "close", "read=99", f"like={part}", "copy=10", f"like={again}", "copy=30")
+    np.testing.assert_array_equal(sound(whole), sound(clip))
+    np.testing.assert_array_equal(sound(again), sound(clip))
+    assert len(sound(part)) / len(sound(clip)) == pytest.approx(1 / 3, abs=0.05)
+
+
 def test_time_goes_on_when_the_source_is_wound_back(steps, tmp_path, clip):
     steps(clip, f"like={tmp_path}/out.mp4", "seek=20", "read=5", "seek=2", "read=5", "close")
     np.testing.assert_allclose(probe(tmp_path / "out.mp4")["times"], np.arange(10) / 25, atol=1e-5)

@@ -6,6 +6,7 @@
 
 #include "media/video/clock.hpp"
 #include "media/video/decoder.hpp"
+#include "media/video/file_soundtrack.hpp"
 #include "media/video/frame_index.hpp"
 #include "media/video/frame_maker.hpp"
 #include "media/video/names.hpp"
@@ -72,7 +73,7 @@ class VideoReader::State {
     // Joining a live stream between key frames always draws complaints.
     if (damage_.empty() && !info_.live) damage_ = complaints_.first();
     if (picture) return make_frame(std::move(picture));
-    if (info_.soundtrack) info_.soundtrack->end_after(frames_ - 1);
+    if (info_.soundtrack) info_.soundtrack->end_after(clock_.time());
     decoder_.reset();
     return std::nullopt;
   }
@@ -173,7 +174,6 @@ class VideoReader::State {
     ahead_.reset();
     clock_.reset();
     frames_ = 0;
-    if (info_.soundtrack) info_.soundtrack->clear();
     open_again(0);
   }
 
@@ -278,6 +278,14 @@ std::span<const double> VideoReader::frame_times() {
 
 void VideoReader::seek(std::int64_t frame) {
   naming(state_->source(), [&] { state_->seek(frame); });
+}
+
+VideoInfo VideoReader::info_with_own_sound() const {
+  VideoInfo info = state_->info();
+  if (info.soundtrack && info.is_seekable) {
+    info.soundtrack = naming(state_->source(), [&] { return open_soundtrack(state_->source()); });
+  }
+  return info;
 }
 
 const VideoInfo& VideoReader::info() const { return state_->info(); }

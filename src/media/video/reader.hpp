@@ -60,6 +60,9 @@ class VideoReader {
 
   /// It never changes, so any thread may read it.
   [[nodiscard]] const VideoInfo& info() const;
+  /// The same for a Recorder of frames that may not come from this reader, or not in their order. A file is opened once
+  /// more for its sound; that of any other source comes as this reader goes on.
+  [[nodiscard]] VideoInfo info_with_own_sound() const;
 
   /// The next frame, or none at the end. It reconnects to a live source, and throws when it gives that up.
   std::optional<DecodedFrame> read();

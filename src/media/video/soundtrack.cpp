@@ -46,20 +46,19 @@ Av<AVPacket> Soundtrack::take_oldest() {
   return packet;
 }
 
-void Soundtrack::clear() {
+bool Soundtrack::is_empty() {
   const std::lock_guard lock(mutex_);
-  packets_.clear();
-  bytes_ = 0;
+  return packets_.empty();
 }
 
-void Soundtrack::end_after(std::int64_t frame_index) {
+void Soundtrack::end_after(double time) {
   const std::lock_guard lock(mutex_);
-  last_frame_ = frame_index;
+  last_frame_ = time;
 }
 
-bool Soundtrack::ends_after(std::int64_t frame_index) {
+bool Soundtrack::is_last_frame(double time) {
   const std::lock_guard lock(mutex_);
-  return last_frame_ == frame_index;
+  return last_frame_ == time;
 }
 
 }  // namespace saccade::media

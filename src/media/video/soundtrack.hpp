@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <mutex>
+#include <optional>
 
 #include "media/video/ffmpeg.hpp"
 
@@ -12,6 +13,7 @@ namespace saccade::media {
 class Soundtrack {
  public:
   explicit Soundtrack(const AVStream& stream);
+  virtual ~Soundtrack() = default;
 
   [[nodiscard]] const AVCodecParameters& parameters() const { return *parameters_; }
   [[nodiscard]] AVRational time_base() const { return time_base_; }
@@ -23,12 +25,15 @@ class Soundtrack {
   /// The oldest packets give way if nobody takes them.
   void add(Av<AVPacket> packet);
   /// The next packet, if it starts before `time`.
-  Av<AVPacket> take_before(double time);
-  void clear();
+  virtual Av<AVPacket> take_before(double time);
 
-  /// Notes that the source was read to its end.
-  void end_after(std::int64_t frame_index);
-  [[nodiscard]] bool ends_after(std::int64_t frame_index);
+  /// Notes that the source was read to its end, and the time of its last frame.
+  void end_after(double time);
+  /// Whether the source has no frame after the one at this time.
+  [[nodiscard]] virtual bool is_last_frame(double time);
+
+ protected:
+  [[nodiscard]] bool is_empty();
 
  private:
   Av<AVPacket> take_oldest();
@@ -38,7 +43,7 @@ class Soundtrack {
   std::mutex mutex_;
   std::deque<Av<AVPacket>> packets_;
   std::size_t bytes_ = 0;
-  std::int64_t last_frame_ = -1;
+  std::optional<double> last_frame_;
 };
 
 }  // namespace saccade::media

@@ -124,7 +124,7 @@ VideoWriter::VideoWriter(const std::filesystem::path& path, const VideoWriterOpt
     : state_(std::make_unique<State>(path, media::VideoInfo{.frame_rate = options.fps}, options.overwrite)) {}
 
 VideoWriter::VideoWriter(const std::filesystem::path& path, const Video& like, const VideoWriterOptions& options)
-    : state_(std::make_unique<State>(path, like.state_->info, options.overwrite)) {}
+    : state_(std::make_unique<State>(path, like.state_->reader->info_with_own_sound(), options.overwrite)) {}
 
 VideoWriter::VideoWriter(VideoWriter&&) noexcept = default;
 VideoWriter& VideoWriter::operator=(VideoWriter&&) noexcept = default;

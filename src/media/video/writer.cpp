@@ -41,7 +41,6 @@ class Recorder::State {
       const double duration = frame.duration > 0 ? frame.duration : 1 / source_.frame_rate;
       encoder_->write(frame, next_stamp(frame.time),
                       std::clamp<std::int64_t>(to_ticks(duration, encoder_->time_base()), 1, longest_step()));
-      last_index_ = frame.index;
       last_time_ = frame.time;
       end_time_ = frame.time + duration;
       if (audio_) audio_->write_until(end_time_);
@@ -94,7 +93,7 @@ class Recorder::State {
       if (!muxer_) return;
       encoder_->finish();
       if (audio_) {
-        audio_->write_until(source_.soundtrack->ends_after(last_index_) ? HUGE_VAL : end_time_);
+        audio_->write_until(source_.soundtrack->is_last_frame(last_time_) ? HUGE_VAL : end_time_);
         audio_->finish();
       }
       muxer_->finish();
@@ -149,7 +148,6 @@ class Recorder::State {
   double last_time_ = 0;
   double end_time_ = 0;
   std::int64_t last_stamp_ = -1;
-  std::int64_t last_index_ = 0;
 };
 
 Recorder::Recorder(const std::filesystem::path& path, const VideoInfo& source) {
