@@ -18,6 +18,13 @@ namespace saccade::media {
 std::string read_image_file(const std::filesystem::path& path);
 Image decode_within(std::string_view bytes, std::string_view name, std::uint64_t max_pixels);
 
+/// A JPEG's resolution of colour. In full it keeps thin lines and labels crisp. Halved, as video has it anyway, it
+/// takes half the time.
+enum class Chroma : bool { Full, Halved };
+
+/// write_image(), with that choice.
+void write_image_file(const std::filesystem::path& path, const Image& image, bool overwrite, Chroma chroma);
+
 // Errors from the rest give the cause only: the caller knows the file.
 
 /// A picture as it is stored.
@@ -32,7 +39,7 @@ Decoded decode_jpeg(std::string_view bytes, std::uint64_t max_pixels);
 Decoded decode_png(std::string_view bytes, std::uint64_t max_pixels);
 Decoded decode_tiff(std::string_view bytes, std::uint64_t max_pixels);
 Decoded decode_webp(std::string_view bytes, std::uint64_t max_pixels);
-std::string encode_jpeg(const Image& image);
+std::string encode_jpeg(const Image& image, Chroma chroma = Chroma::Full);
 std::string encode_png(const Image& image);
 
 /// A JPEG of one Huffman scan, in grey or YCbCr, in which decode_jpeg() would find nothing wrong.

@@ -1,12 +1,14 @@
 #include "media/convert.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <mutex>
 
 #include "core/error.hpp"
 #include "core/trace.hpp"
 #include "gpu/memory.hpp"
+#include "ops/preprocess/frame.hpp"
 #include "saccade/media.hpp"
 #include "saccade/preprocess.hpp"
 
@@ -59,6 +61,30 @@ void GpuWork::wait() {
   stream.wait_for_mark();
 }
 
+// Given pageable memory the driver stages it too, but for one thread at a time, which spins meanwhile.
+void GpuWork::download(void* destination, const void* source, std::size_t bytes) {
+  constexpr std::size_t kStagingBytes = 4 << 20;  // A frame of 1080p as NV12.
+  const trace::Span span("download");
+  if (staging.size() == 0) staging = gpu::Allocation::pinned(stream->device(), kStagingBytes);
+  for (std::size_t done = 0; done < bytes; done += kStagingBytes) {
+    const std::size_t piece = std::min(kStagingBytes, bytes - done);
+    stream->copy(staging.data(), static_cast<const std::byte*>(source) + done, piece);
+    wait();
+    std::memcpy(static_cast<std::byte*>(destination) + done, staging.data(), piece);
+  }
+}
+
+DecodedFrame window_of(DecodedFrame frame, const ops::Placement& window) {
+  ImageView& view = frame.view;
+  const ops::Region part = ops::tile_of(ops::region_of(view, window), window, window);
+  view.data = part.planes[0].data;
+  view.pitch = part.planes[0].pitch;
+  for (int k = 1; k < ops::plane_count(part); ++k) view.chroma[k - 1] = {part.planes[k].data, part.planes[k].pitch};
+  view.width = window.width;
+  view.height = window.height;
+  return frame;
+}
+
 DecodedFrame start_converting(GpuWork& work, const DecodedFrame& frame, FrameLayout layout) {
   const std::shared_ptr<std::byte> pixels = work.memory.take(element_count(tensor_shape(layout)));
   return {convert(frame.view, layout, pixels.get(), &*work.stream),
@@ -83,15 +109,12 @@ DecodedFrame converted(const DecodedFrame& frame, FrameLayout layout) {
 
 DecodedFrame on_host(DecodedFrame frame) {
   if (frame.gpu < 0) return frame;
-  const trace::Span span("download");
   ImageView& view = frame.view;
   // On a GPU it is RGB, or NV12 whose chroma follows its luma.
   const int rows = view.height + (view.format == PixelFormat::Nv12 ? (view.height + 1) / 2 : 0);
   const std::size_t bytes = view.pitch * rows;
   std::shared_ptr<std::uint8_t[]> pixels = std::make_unique_for_overwrite<std::uint8_t[]>(bytes);
-  GpuWork& work = GpuWork::of_this_thread(frame.gpu);
-  work.stream->copy(pixels.get(), view.data, bytes);
-  work.wait();
+  GpuWork::of_this_thread(frame.gpu).download(pixels.get(), view.data, bytes);
   view.data = pixels.get();
   view.memory = Memory::Host;
   frame.owner = std::move(pixels);
@@ -107,11 +130,9 @@ Image to_rgb(const DecodedFrame& frame) {
   const bool is_dense_rgb = view.format == PixelFormat::Rgb && (view.pitch == 0 || view.pitch == pitch);
   Image image{view.width, view.height, std::vector<std::uint8_t>(pitch * view.height)};
   if (frame.gpu >= 0) {
-    const trace::Span span("download");
     GpuWork& work = GpuWork::of_this_thread(frame.gpu);
     const DecodedFrame rgb = is_dense_rgb ? frame : start_converting(work, frame, layout);
-    work.stream->copy(image.pixels.data(), rgb.view.data, image.pixels.size());
-    work.wait();
+    work.download(image.pixels.data(), rgb.view.data, image.pixels.size());
   } else if (is_dense_rgb) {
     std::copy_n(view.data, image.pixels.size(), image.pixels.data());
   } else {

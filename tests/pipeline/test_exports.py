@@ -14,6 +14,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import small_models
+from media.videos import ffmpeg
 from pipeline.scenes import lines_of, picture, tree, walk
 from task_models import answering
 
@@ -135,6 +136,21 @@ def test_turned_boxes(saccade, tmp_path):
     np.testing.assert_allclose(
         Image.open(tmp_path / "crops/dog/a_1.jpg"), cv2.warpAffine(out.pixels, upright, (80, 20)), atol=6
     )
+
+
+def test_crops_of_a_video_at_even_and_odd_places(saccade, device, tmp_path):
+    """A steep slope of grey shows a shift by one pixel."""
+    y, x = np.mgrid[:HEIGHT, :WIDTH]
+    pixels = np.uint8(np.stack([abs((12 * x + 20 * y) % 300 - 150)] * 3, -1) + np.stack([x, y, 0 * x], -1) // 2)
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    ffmpeg("-i", tmp_path / "a.png", "-c:v libx264 -qp 1 -pix_fmt yuv420p", tmp_path / "a.mp4")
+    corners = [(10, 10), (61, 10), (110, 11), (11, 61), (WIDTH - 41, HEIGHT - 33)]
+    rows = [[(left + 20.5) / 2, (top + 16.5) / 2, 20.5, 16.5, 0.9 - k / 10, 0] for k, (left, top) in enumerate(corners)]
+    model = ultralytics(tmp_path / "m.onnx", "detect", rows)
+    saccade("detect", "a.mp4", "-m", model, *device.flags, "--crops", "crops", env=device.env, cwd=tmp_path)
+    for number, (left, top) in enumerate(corners, 1):
+        crop = np.asarray(Image.open(tmp_path / f"crops/cat/a_000000_{number}.jpg"), int)
+        assert np.abs(crop - pixels[top : top + 33, left : left + 41]).mean() < 3
 
 
 def test_a_picture_with_nothing_is_a_background(detect, tmp_path):

@@ -61,11 +61,14 @@ Image read_image(const std::filesystem::path& path) {
 }
 
 void write_image(const std::filesystem::path& path, const Image& image, bool overwrite) {
+  media::write_image_file(path, image, overwrite, media::Chroma::Full);
+}
+
+void media::write_image_file(const std::filesystem::path& path, const Image& image, bool overwrite, Chroma chroma) {
   const std::string bytes = naming_file("write", path.native(), [&] {
-    if (!media::has_image_extension(path)) fail("the name must end in .jpg or .png");
-    media::check_pixel_count(image);
-    return media::format_of_name(path) == media::ImageFormat::Jpeg ? media::encode_jpeg(image)
-                                                                   : media::encode_png(image);
+    if (!has_image_extension(path)) fail("the name must end in .jpg or .png");
+    check_pixel_count(image);
+    return format_of_name(path) == ImageFormat::Jpeg ? encode_jpeg(image, chroma) : encode_png(image);
   });
   claim_output(path, overwrite);
   // Waiting for the disk costs more than all the rest, and is worth it only where a power cut could lose an older file.

@@ -200,7 +200,7 @@ std::optional<PlainJpeg> inspect_jpeg(std::string_view bytes) {
   return whole && !errors.has_warned ? jpeg : std::nullopt;
 }
 
-std::string encode_jpeg(const Image& image) {
+std::string encode_jpeg(const Image& image, Chroma chroma) {
   JpegErrors errors;
   JpegSink sink;
   jpeg_compress_struct codec{.err = &errors};
@@ -215,8 +215,7 @@ std::string encode_jpeg(const Image& image) {
     codec.in_color_space = JCS_RGB;
     jpeg_set_defaults(&codec);
     jpeg_set_quality(&codec, kJpegQuality, TRUE);
-    // Colour at full resolution keeps thin lines and labels crisp.
-    codec.comp_info[0].h_samp_factor = codec.comp_info[0].v_samp_factor = 1;
+    codec.comp_info[0].h_samp_factor = codec.comp_info[0].v_samp_factor = chroma == Chroma::Full ? 1 : 2;
     jpeg_start_compress(&codec, TRUE);
     // Not a comment, which editors keep.
     jpeg_write_marker(&codec, JPEG_APP0 + 15, reinterpret_cast<const JOCTET*>(kWriterMark.data()), kWriterMark.size());

@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "core/trace.hpp"
+#include "media/codecs.hpp"
+#include "media/convert.hpp"
 #include "pipeline/sinks/frame_files.hpp"
-#include "saccade/media.hpp"
 
 namespace saccade::pipeline {
 namespace {
@@ -24,24 +26,25 @@ std::string folder_for(std::string label) {
   return label;
 }
 
-Image blank_crop(int width, int height) {
-  return {width, height, std::vector<std::uint8_t>(std::size_t{kCropChannels} * width * height)};
-}
-
-/// All pixels that the box touches, and at least one.
-Image crop_of(const Image& picture, const Box& box) {
+/// All pixels that the box touches, and at least one. Only those are converted, and fetched from a GPU.
+Image crop_of(const media::DecodedFrame& frame, const Box& box) {
   const auto span = [](float from, float to, int size) {
     const int first = std::clamp(static_cast<int>(from), 0, size - 1);
     return std::pair(first, std::clamp(static_cast<int>(std::ceil(to)) - first, 1, size - first));
   };
-  const auto [left, width] = span(box[0], box[2], picture.width);
-  const auto [top, height] = span(box[1], box[3], picture.height);
-  Image crop = blank_crop(width, height);
+  const auto [left, width] = span(box[0], box[2], frame.view.width);
+  const auto [top, height] = span(box[1], box[3], frame.view.height);
+  const int odd_column = left % 2;
+  const int odd_row = top % 2;
+  Image crop =
+      media::to_rgb(media::window_of(frame, {left - odd_column, top - odd_row, width + odd_column, height + odd_row}));
+  const std::size_t row_bytes = std::size_t{kCropChannels} * width;
   for (std::size_t y = 0; y < static_cast<std::size_t>(height); ++y) {
-    std::copy_n(&picture.pixels[((top + y) * picture.width + left) * kCropChannels], width * kCropChannels,
-                &crop.pixels[y * width * kCropChannels]);
+    std::memmove(&crop.pixels[y * row_bytes], &crop.pixels[((y + odd_row) * crop.width + odd_column) * kCropChannels],
+                 row_bytes);
   }
-  return crop;
+  crop.pixels.resize(row_bytes * height);
+  return {width, height, std::move(crop.pixels)};
 }
 
 /// Turned upright by bilinear sampling, and black where it leaves the picture.
@@ -50,7 +53,8 @@ Image crop_of(const Image& picture, const TurnedBox& box) {
   const auto side = [&](float length) {
     return std::max(static_cast<int>(std::lround(std::fmin(length, diagonal))), 1);
   };
-  Image crop = blank_crop(side(box.width), side(box.height));
+  Image crop{side(box.width), side(box.height)};
+  crop.pixels.resize(std::size_t{kCropChannels} * crop.width * crop.height);
   const float cosine = std::cos(box.angle);
   const float sine = std::sin(box.angle);
   std::uint8_t* out = crop.pixels.data();
@@ -93,16 +97,16 @@ class CropsOutput final : public Output {
   void render(Frame& frame, std::string& /*text*/) override {
     const trace::Span span("crops");
     const Results& results = frame.results;
-    const Image picture = results.empty() ? Image() : media::to_rgb(frame);
+    const Image whole = results.turned_boxes && !results.empty() ? media::to_rgb(frame) : Image();
+    const bool is_yuv = frame.view.format >= PixelFormat::Nv12;
     const std::string stem = stems_.of(frame);
     std::vector<std::filesystem::path> paths;
     for (std::size_t row = 0; row < results.size(); ++row) {
       paths.push_back(folder_ / folder_for(label_of(results, row)) /
                       fmt::format("{}_{}{}", stem, row + 1, kCropExtension));
-      write_image(
-          paths.back(),
-          results.turned_boxes ? crop_of(picture, results.turned_boxes[row]) : crop_of(picture, results.boxes[row]),
-          overwrite_);
+      const Image crop =
+          results.turned_boxes ? crop_of(whole, results.turned_boxes[row]) : crop_of(frame, results.boxes[row]);
+      media::write_image_file(paths.back(), crop, overwrite_, is_yuv ? media::Chroma::Halved : media::Chroma::Full);
     }
     earlier_.replace(stem, paths);
   }
