@@ -145,28 +145,47 @@ bool set_element(Tensor& tensor, std::int64_t position, const Json& element) {
   return sign_holds && tensor.integer_at(position) == whole;
 }
 
+/// A list of "data" as one type. The JSON may name its input only after it, so it is read as each of the model's types.
+struct TypedData {
+  void add(const Json& element) {
+    const std::int64_t position = length++;
+    if (!misfit.empty()) return;
+    tensor.bytes.resize(length * size_of(tensor.dtype));
+    if (set_element(tensor, position, element)) return;
+    misfit = fmt::format("element {} is {}, which {} cannot hold", position, element.dump().substr(0, kLongestQuote),
+                         datatype_of(tensor.dtype));
+    tensor.bytes = std::vector<std::byte>();
+  }
+
+  Tensor tensor;
+  std::int64_t length = 0;
+  std::string misfit{};
+};
+
 class RequestReader {
  public:
   RequestReader(const ModelMetadata& model, std::string_view json, std::string_view binary)
       : model_(model), json_(json), binary_(binary) {}
 
   InferRequest read() {
-    const Json root = parse_without_data(json_, [&](std::size_t list, const Json&) { ++lengths_[list]; });
+    const Json root = parse_without_data(json_, [&](std::size_t list, const Json& element) {
+      for (auto& [dtype, data] : data_in(list)) data.add(element);
+    });
     if (!root.is_object()) fail("the request must be a JSON object with \"inputs\", not a JSON {}", root.type_name());
     if (const Json* id = member(root, "id", Json::value_t::string)) request_.id = id->get<std::string>();
     read_inputs(required(root, "inputs", Json::value_t::array));
     read_outputs(root);
-    if (!destinations_.empty()) {
-      parse_without_data(json_, [&](std::size_t list, const Json& element) { store(list, element); });
-    }
     return std::move(request_);
   }
 
  private:
-  struct Destination {
-    std::size_t input;
-    std::int64_t next = 0;
-  };
+  std::map<DType, TypedData>& data_in(std::size_t list) {
+    const auto [entry, is_new] = data_.try_emplace(list);
+    if (is_new) {
+      for (const graph::Port& port : model_.inputs) entry->second.try_emplace(port.dtype, TypedData{{port.dtype}});
+    }
+    return entry->second;
+  }
 
   void read_inputs(const Json& list) {
     request_.inputs.resize(model_.inputs.size());
@@ -193,21 +212,12 @@ class RequestReader {
       binary_.remove_prefix(size);
       return;
     }
-    const auto list = data->front().get<std::size_t>();
-    if (lengths_[list] != element_count(shape)) {
-      fail("the shape {} has {} elements, and \"data\" {}", to_string(shape), element_count(shape), lengths_[list]);
+    auto& [tensor, length, misfit] = data_in(data->front().get<std::size_t>()).at(port.dtype);
+    if (length != element_count(shape)) {
+      fail("the shape {} has {} elements, and \"data\" {}", to_string(shape), element_count(shape), length);
     }
-    request_.inputs[index] = Tensor::zeros(port.dtype, std::move(shape));
-    destinations_.emplace(list, Destination{index});
-  }
-
-  void store(std::size_t list, const Json& element) {
-    const auto found = destinations_.find(list);
-    if (found == destinations_.end()) return;
-    auto& [input, next] = found->second;
-    if (set_element(request_.inputs[input], next++, element)) return;
-    fail("input '{}': element {} is {}, which {} cannot hold", model_.inputs[input].name, next - 1,
-         element.dump().substr(0, kLongestQuote), datatype_of(model_.inputs[input].dtype));
+    if (!misfit.empty()) fail("{}", misfit);
+    request_.inputs[index] = {port.dtype, std::move(shape), std::move(tensor.bytes)};
   }
 
   void read_outputs(const Json& root) {
@@ -226,10 +236,8 @@ class RequestReader {
 
   const ModelMetadata& model_;
   std::string_view json_;
-  std::string_view binary_;  ///< What no input has taken yet.
-  // By the number of a list of data.
-  std::map<std::size_t, std::int64_t> lengths_;
-  std::map<std::size_t, Destination> destinations_;
+  std::string_view binary_;                                 ///< What no input has taken yet.
+  std::map<std::size_t, std::map<DType, TypedData>> data_;  ///< By the number of the list.
   InferRequest request_;
 };
 
