@@ -58,7 +58,7 @@ def _from_array(array: weakref.ref[Any], bgr: bool, digest: str) -> Recovery:
     def recover() -> _core.Picture | None:
         if not digest or (image := array()) is None:
             return None
-        picture = picture_of(image, bgr, copy=True)
+        picture = picture_of(image, bgr, copy=_core.Copy.NOW)
         return picture if picture.digest() == digest else None
 
     return recover

@@ -42,8 +42,8 @@ def read_image(file: Path | Encoded) -> Rgb:
     return picture_of(file if isinstance(file, Encoded) else os.fspath(file)).rgb()
 
 
-def picture_of(image: Any, bgr: bool = False, *, copy: bool = False) -> _core.Picture:
-    """Whatever a task takes. With `copy`, what the caller does to its memory afterwards does not change the picture."""
+def picture_of(image: Any, bgr: bool = False, *, copy: _core.Copy = _core.Copy.NEVER) -> _core.Picture:
+    """Whatever a task takes. Once it is copied, what the caller does to its memory does not change the picture."""
     if type(image) is not np.ndarray:
         if isinstance(image, _core.Picture):
             return image
@@ -54,7 +54,7 @@ def picture_of(image: Any, bgr: bool = False, *, copy: bool = False) -> _core.Pi
         if isinstance(image, Encoded):
             return _core.Picture.of_bytes(bytes(image), "the picture")
         if hasattr(image, "getbands"):
-            return _core.Picture(_pil_pixels(image), False, False)
+            return _core.Picture(_pil_pixels(image), False, _core.Copy.NEVER)
         if image is None:
             raise TypeError("the picture is None, which is what cv2.imread gives for a file that it cannot read")
     shape: Any = getattr(image, "shape", ())

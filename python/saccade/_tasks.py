@@ -3,22 +3,19 @@
 import functools
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Generic, Literal, TypedDict, Unpack
 
 import numpy as np
 
 from saccade import _core
+from saccade._batch import run_in_parts
 from saccade._engine import Precision
 from saccade._kept import KeptPicture
 from saccade._pictures import Encoded, Path, picture_of
 from saccade._results import Classes, Objects, People, Skeleton
 from saccade._stream import Found, Stream
 from saccade._tracking import Shapes, shapes_of
-
-# batch() takes a long list in parts, which bounds its memory and lets Ctrl-C through. Each is many batches of a GPU.
-_PART_PICTURES = 1024
-_PART_BYTES = 256 << 20
 
 
 class Thresholds(TypedDict, total=False):
@@ -100,6 +97,7 @@ class Task(Generic[Found]):
         self._model = _core.default_model(self._name) if model is None else os.fspath(model)
         self._native = _core.Task(self._name, self._model, options)
         self._keeps_pictures = keep_pictures
+        self._copy = _core.Copy.NOW if keep_pictures else _core.Copy.NEVER
         self.device: str = self._native.device()
 
     def __call__(self, image: Any, *, bgr: bool = False, **thresholds: Unpack[Thresholds]) -> Found:
@@ -107,7 +105,7 @@ class Task(Generic[Found]):
 
         Pass `bgr=True` for OpenCV's arrays.
         """
-        picture = picture_of(image, bgr, copy=self._keeps_pictures)
+        picture = picture_of(image, bgr, copy=self._copy)
         return self._found(
             self._native.run(picture, _thresholds(thresholds) if thresholds else None), picture, image, bgr
         )
@@ -117,25 +115,9 @@ class Task(Generic[Found]):
         if isinstance(images, str | os.PathLike | Encoded) or len(getattr(images, "shape", "NHWC")) != 4:
             raise TypeError("batch() takes a list of pictures, or one array of four dimensions")
         _begin_batching()
-        limits, found = _thresholds(thresholds), []
-        for part in self._parts(images, bgr):
-            tables = self._native.run_batch([picture for picture, _ in part], limits)
-            found += [self._found(table, *given, bgr) for table, given in zip(tables, part, strict=True)]
-        return found
-
-    def _parts(self, images: Iterable[Any], bgr: bool) -> Iterator[list[tuple[_core.Picture, Any]]]:
-        # A generator may fill one array again and again.
-        copy = self._keeps_pictures or isinstance(images, Iterator)
-        part, size = [], 0
-        for image in images:
-            picture = picture_of(image, bgr, copy=copy)
-            part.append((picture, image))
-            size += picture.nbytes()
-            if len(part) == _PART_PICTURES or size >= _PART_BYTES:
-                yield part
-                part, size = [], 0
-        if part:
-            yield part
+        limits = _thresholds(thresholds)
+        tables = run_in_parts(images, bgr, self._keeps_pictures, lambda part: self._native.run_batch(part, limits))
+        return [self._found(table, picture, image, bgr) for table, picture, image in tables]
 
     def _found(self, table: _core.Table, picture: _core.Picture, image: Any, bgr: bool) -> Found:
         return self._results._of(table, KeptPicture(picture, image, bgr) if self._keeps_pictures else None)

@@ -12,6 +12,7 @@
 #include "core/hash.hpp"
 #include "core/tensor.hpp"
 #include "gpu/queue.hpp"
+#include "host_pool.hpp"
 #include "media/codecs.hpp"
 #include "ops/preprocess/frame.hpp"
 #include "saccade/media.hpp"
@@ -27,6 +28,23 @@ ops::Region layout_of(const ImageView& picture) {
 
 std::size_t dense_bytes(const ops::Region& layout, int plane) {
   return static_cast<std::size_t>(ops::plane_rows(layout, plane)) * ops::plane_row_bytes(layout, plane);
+}
+
+using PlaneBytes = std::size_t (*)(const ops::Region& layout, int plane);
+
+std::size_t total_bytes(const ops::Region& layout, PlaneBytes plane_bytes) {
+  std::size_t total = 0;
+  for (int k = 0; k < ops::plane_count(layout); ++k) total += plane_bytes(layout, k);
+  return total;
+}
+
+void set_plane(ImageView& picture, int plane, const std::uint8_t* data, std::ptrdiff_t pitch) {
+  if (plane == 0) {
+    picture.data = data;
+    picture.pitch = pitch;
+  } else {
+    picture.chroma[plane - 1] = {data, pitch};
+  }
 }
 
 /// Read-only arrays over the pixels of a picture on the host, which they keep.
@@ -127,15 +145,18 @@ ImageView picture_of(Call& call, nb::handle array, bool is_bgr) {
           .memory = tensor.memory};
 }
 
-Picture::Picture(nb::handle array, bool is_bgr, bool copies) {
+Picture::Picture(nb::handle array, bool is_bgr, Copy copy) {
   Call call;
   frame_.view = picture_of(call, array, is_bgr);
   frame_.gpu = call.gpu();
   ops::check_picture(frame_.view);
-  if (copies) {
-    copy_pixels(call);
+  if (copy != Copy::Never && call.gpu() != kHost) {
+    copy_on_gpu(call);
+  } else if (copy == Copy::Now) {
+    call.run([&] { copy_on_host(); });
   } else {
     arrays_ = call.inputs();
+    owes_copy_ = copy == Copy::InBatch;
   }
   // For whatever writes the picture.
   if (call.gpu() != kHost) call.run([&] { call.wait(); });
@@ -145,45 +166,47 @@ Picture::Picture(const VideoFrame& frame, int gpu)
     : frame_{frame.image, frame.owner,    frame.number,
              frame.time,  frame.duration, frame.image.memory == Memory::Cuda ? gpu : kHost} {}
 
-/// On the host the copy is dense. A GPU copies each plane in one piece, with the gaps between its rows.
-void Picture::copy_pixels(Call& call) {
+/// The copy is dense.
+void Picture::copy_on_host() {
   const ops::Region layout = layout_of(frame_.view);
-  const bool on_host = call.gpu() == kHost;
-  const auto plane_bytes = on_host ? dense_bytes : ops::plane_span_bytes;
-  std::size_t total = 0;
-  for (int k = 0; k < ops::plane_count(layout); ++k) total += plane_bytes(layout, k);
-
-  std::uint8_t* next = nullptr;
-  if (on_host) {
-    const auto memory = std::make_shared_for_overwrite<std::uint8_t[]>(total);
-    frame_.owner = memory;
-    next = memory.get();
-    host_copy_ = {reinterpret_cast<const char*>(next), total};
-  } else {
-    const Result memory = call.result(DType::UInt8, {static_cast<std::int64_t>(total)});
-    arrays_.push_back(call.imported(memory.array, "image"));
-    next = static_cast<std::uint8_t*>(memory.tensor.data);
+  const std::size_t total = total_bytes(layout, dense_bytes);
+  const std::shared_ptr<std::uint8_t> memory = take_host_memory(total);
+  std::uint8_t* next = memory.get();
+  for (int k = 0; k < ops::plane_count(layout); ++k) {
+    const std::ptrdiff_t pitch = ops::plane_row_bytes(layout, k);
+    set_plane(frame_.view, k, next, pitch);
+    for (int row = 0; row < ops::plane_rows(layout, k); ++row, next += pitch) {
+      std::memcpy(next, layout.planes[k].row(row), pitch);
+    }
   }
+  frame_.owner = memory;
+  host_copy_ = {reinterpret_cast<const char*>(memory.get()), total};
+}
 
+/// Each plane is copied in one piece, with the gaps between its rows.
+void Picture::copy_on_gpu(Call& call) {
+  const ops::Region layout = layout_of(frame_.view);
+  const Result memory = call.result(DType::UInt8, {static_cast<std::int64_t>(bytes())});
+  arrays_.push_back(call.imported(memory.array, "image"));
   call.run([&] {
-    for (int k = 0; k < ops::plane_count(layout); next += plane_bytes(layout, k++)) {
-      const std::uint8_t* source = layout.planes[k].data;
-      const std::ptrdiff_t pitch = on_host ? ops::plane_row_bytes(layout, k) : layout.planes[k].pitch;
-      if (on_host) {
-        for (int row = 0; row < ops::plane_rows(layout, k); ++row) {
-          std::memcpy(next + row * pitch, source + row * layout.planes[k].pitch, pitch);
-        }
-      } else {
-        gpu::Stream(gpu::Device::get(call.gpu()), call.stream()).copy(next, source, plane_bytes(layout, k));
-      }
-      if (k == 0) {
-        frame_.view.data = next;
-        frame_.view.pitch = pitch;
-      } else {
-        frame_.view.chroma[k - 1] = {next, pitch};
-      }
+    gpu::Stream stream(gpu::Device::get(call.gpu()), call.stream());
+    auto* next = static_cast<std::uint8_t*>(memory.tensor.data);
+    for (int k = 0; k < ops::plane_count(layout); next += ops::plane_span_bytes(layout, k++)) {
+      stream.copy(next, layout.planes[k].data, ops::plane_span_bytes(layout, k));
+      set_plane(frame_.view, k, next, layout.planes[k].pitch);
     }
   });
+}
+
+void Picture::make_owed_copy() {
+  if (!owes_copy_) return;
+  copy_on_host();
+  digest_ = digest();
+  owes_copy_ = false;
+}
+
+void Picture::let_go_of_original() {
+  if (!host_copy_.empty()) arrays_.clear();
 }
 
 media::DecodedFrame Picture::pixels(const media::PictureReader& reader) {
@@ -202,17 +225,17 @@ std::size_t Picture::bytes() const {
     return missing ? 0 : size;
   }
   if (is_encoded()) return encoded_.size();
-  const ops::Region layout = layout_of(frame_.view);
-  std::size_t total = 0;
-  for (int k = 0; k < ops::plane_count(layout); ++k) total += ops::plane_span_bytes(layout, k);
-  return total;
+  return total_bytes(layout_of(frame_.view), ops::plane_span_bytes);
 }
 
-std::string Picture::digest() const { return host_copy_.empty() ? "" : content_hash(host_copy_); }
+std::string Picture::digest() const {
+  return host_copy_.empty() || !digest_.empty() ? digest_ : content_hash(host_copy_);
+}
 
 void bind_pictures(nb::module_& module) {
+  nb::enum_<Copy>(module, "Copy").value("NEVER", Copy::Never).value("NOW", Copy::Now).value("IN_BATCH", Copy::InBatch);
   nb::class_<Picture>(module, "Picture", nb::is_weak_referenceable())
-      .def(nb::init<nb::handle, bool, bool>())
+      .def(nb::init<nb::handle, bool, Copy>())
       .def_static("of_file", [](const nb::bytes& path) { return Picture(string_of(path)); })
       .def_static("of_bytes",
                   [](const nb::bytes& bytes, std::string name) { return Picture(string_of(bytes), std::move(name)); })

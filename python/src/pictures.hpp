@@ -16,12 +16,15 @@ using Pixels = nb::ndarray<nb::numpy, std::uint8_t>;
 /// side by side.
 ImageView picture_of(Call& call, nb::handle array, bool is_bgr);
 
-/// What a task looks at and a drawing starts from: pixels on any device, or a picture's file, which stays encoded. Only
-/// its constructors and its end need the GIL.
+/// When an array is copied, so that its caller may change it. With `InBatch`, the batch that runs a host array does it.
+enum class Copy : std::uint8_t { Never, Now, InBatch };
+
+/// What a task looks at and a drawing starts from: pixels on any device, or a picture's file, which stays encoded. Its
+/// constructors and its end need the GIL.
 class Picture {
  public:
-  /// What picture_of() takes. Without `copies` it stays in the caller's memory, which it keeps.
-  Picture(nb::handle array, bool is_bgr, bool copies);
+  /// What picture_of() takes. Until it is copied it stays in the caller's memory, which it keeps.
+  Picture(nb::handle array, bool is_bgr, Copy copy);
   /// `gpu` is where the pixels are, if they are in CUDA memory.
   Picture(const VideoFrame& frame, int gpu);
   Picture(std::string bytes, std::string name) : name_(std::move(name)), encoded_(std::move(bytes)) {}
@@ -37,12 +40,21 @@ class Picture {
   /// Of pixels that were copied on the host, and otherwise empty.
   [[nodiscard]] std::string digest() const;
 
+  [[nodiscard]] bool owes_copy() const { return owes_copy_; }
+  /// With its digest, which would cost as much again under the GIL.
+  void make_owed_copy();
+  /// If it has been copied. It needs the GIL.
+  void let_go_of_original();
+
  private:
-  void copy_pixels(Call& call);
+  void copy_on_host();
+  void copy_on_gpu(Call& call);
 
   media::DecodedFrame frame_;
   std::vector<DlpackArray> arrays_;
+  bool owes_copy_ = false;
   std::string_view host_copy_;
+  std::string digest_;
   std::string name_;
   std::optional<std::filesystem::path> file_;
   std::string encoded_;

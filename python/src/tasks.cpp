@@ -8,12 +8,12 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <semaphore>
+#include <future>
 
 #include "core/error.hpp"
 #include "core/parallel.hpp"
 #include "models.hpp"
-#include "pipeline/batcher.hpp"
+#include "pipeline/batch.hpp"
 
 namespace saccade::python {
 namespace {
@@ -23,35 +23,6 @@ tasks::Task task_named(std::string_view name) {
     if (task.name == name) return task;
   }
   fail("there is no task {}", name);
-}
-
-/// Threads that hand JPEGs to a GPU mostly sleep, and it takes this many to fill its decoders.
-constexpr int kGpuReaders = 64;
-
-/// Decodes on all cores, while the pictures that are ready run.
-void decode_and_run(const std::shared_ptr<tasks::Session>& session, const media::PictureReader& reader,
-                    const std::vector<Picture*>& pictures, const Thresholds& thresholds, std::span<Results> results) {
-  std::vector<std::optional<std::string>> failures(pictures.size());
-  // Enough to fill every lane twice. More would only hold pixels.
-  std::counting_semaphore<> room(2 * session->batch() * pipeline::lanes_for(*session));
-  {
-    pipeline::Batcher batcher(session);
-    parallel_for(
-        pictures.size(),
-        [&](std::size_t k) {
-          media::DecodedFrame pixels = pictures[k]->pixels(reader);
-          room.acquire();
-          batcher.submit(std::move(pixels), thresholds, [&, k](Results found, std::optional<std::string> failure) {
-            results[k] = std::move(found);
-            failures[k] = std::move(failure);
-            room.release();
-          });
-        },
-        session->gpu() != kHost && std::ranges::any_of(pictures, &Picture::is_encoded) ? kGpuReaders : usable_cores());
-  }
-  for (const std::optional<std::string>& failure : failures) {
-    if (failure) throw Error(*failure);
-  }
 }
 
 void make_task_options(TaskOptions* self, const std::string& device, const std::optional<std::string>& precision,
@@ -76,18 +47,37 @@ std::vector<Results> SharedTask::run_batch(const std::vector<Picture*>& pictures
                                            const std::optional<Thresholds>& given) {
   for (const Picture* picture : pictures) check_reach(picture->frame().gpu, session_->device());
   const Thresholds thresholds = given.value_or(Thresholds());
-  std::vector<Results> results(pictures.size());
+  std::vector<Results> results;
   Call().run([&] {
-    const auto session = session_->for_batch(pictures.size());
-    if (std::ranges::any_of(pictures, &Picture::is_encoded) || std::ssize(pictures) > session->batch()) {
-      return decode_and_run(session, reader_, pictures, thresholds, results);
-    }
-    std::vector<tasks::Request> requests;
-    for (std::size_t k = 0; k < pictures.size(); ++k) {
-      requests.push_back({&pictures[k]->frame().view, &results[k], thresholds});
-    }
-    session->run(requests);
+    const bool has_files = std::ranges::any_of(pictures, &Picture::is_encoded);
+    results = has_files ? decode_and_run(pictures, thresholds) : run_beside_copying(pictures, thresholds);
   });
+  for (Picture* picture : pictures) picture->let_go_of_original();
+  return results;
+}
+
+std::vector<Results> SharedTask::decode_and_run(std::span<Picture* const> pictures, const Thresholds& thresholds) {
+  const auto decode = [&](std::size_t k) {
+    pictures[k]->make_owed_copy();
+    return pictures[k]->pixels(reader_);
+  };
+  const int threads = session_->gpu() != kHost ? media::threads_for_engines() : usable_cores();
+  return pipeline::decode_and_run_all(*session_, pictures.size(), decode, threads, thresholds);
+}
+
+std::vector<Results> SharedTask::run_beside_copying(std::span<Picture* const> pictures, const Thresholds& thresholds) {
+  std::vector<ImageView> originals;
+  for (const Picture* picture : pictures) originals.push_back(picture->frame().view);
+  const auto copy_all = [&] {
+    // Memory is no faster for more, and the lanes need cores too.
+    const int threads = std::max(usable_cores() / 2, 1);
+    parallel_for(
+        pictures.size(), [&](std::size_t k) { pictures[k]->make_owed_copy(); }, threads);
+  };
+  std::future<void> copying;
+  if (std::ranges::any_of(pictures, &Picture::owes_copy)) copying = std::async(std::launch::async, copy_all);
+  std::vector<Results> results = pipeline::run_all(*session_, originals, thresholds);
+  if (copying.valid()) copying.get();
   return results;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "pictures.hpp"
@@ -19,6 +20,9 @@ class SharedTask {
   [[nodiscard]] const std::shared_ptr<tasks::Session>& session() const { return session_; }
 
  private:
+  std::vector<Results> decode_and_run(std::span<Picture* const> pictures, const Thresholds& thresholds);
+  std::vector<Results> run_beside_copying(std::span<Picture* const> pictures, const Thresholds& thresholds);
+
   std::shared_ptr<tasks::Session> session_;
   media::PictureReader reader_;
 };

@@ -20,6 +20,9 @@ class PictureReader {
   explicit PictureReader(int gpu = -1, std::function<void(const std::string&)> notify = {}, int cores = usable_cores());
   ~PictureReader();
 
+  /// Starts the engines, which the first JPEG would otherwise wait for, and says whether there are any.
+  bool start_engines() const;
+
   /// Sets `view`, which is RGB, `owner` and `gpu`.
   [[nodiscard]] DecodedFrame read(const std::filesystem::path& path) const;
   /// The same for the bytes of a file. Errors call it `name`. It throws PictureTooLarge past `max_pixels`.
@@ -30,5 +33,8 @@ class PictureReader {
   class State;
   std::unique_ptr<State> state_;
 };
+
+/// How many threads should read to keep a GPU's engines busy. Each sleeps while its picture is decoded.
+int threads_for_engines(int cores = usable_cores());
 
 }  // namespace saccade::media

@@ -16,6 +16,15 @@
 
 namespace saccade::pipeline {
 
+/// Beyond this a GPU with several lanes gains little, while an engine's memory and the time to build it keep growing.
+constexpr int kUsualBatch = 8;
+
+/// For so many pictures at hand. A few are done soonest one by one, each on all cores.
+inline backends::Aim aim_for(std::size_t pictures) {
+  constexpr std::size_t kFewestSideBySide = 8;
+  return pictures < kFewestSideBySide ? backends::Aim::Latency : backends::Aim::Throughput;
+}
+
 /// A picture's place in a batch.
 struct Inference {
   media::DecodedFrame* picture;

@@ -7,6 +7,7 @@
 
 #include "backends/table.hpp"
 #include "core/trace.hpp"
+#include "pipeline/batcher.hpp"
 #include "pipeline/failure.hpp"
 #include "pipeline/usage_error.hpp"
 #include "saccade/tracking.hpp"
@@ -15,12 +16,8 @@
 namespace saccade::pipeline {
 namespace {
 
-/// Beyond this a GPU gains little, while an engine's memory and the time to build it keep growing.
-constexpr int kUsualBatch = 8;
 /// Fewer frames take less time one by one than loading the plans for batches does.
 constexpr std::int64_t kFewestFramesForBatches = 200;
-/// Fewer are done soonest one by one, each on all cores.
-constexpr std::size_t kFewestPicturesSideBySide = 8;
 
 StreamOptions checked(StreamOptions options, bool has_boxes) {
   options.track |= options.smooth || !options.lines.empty() || options.exports.contains("mot");
@@ -36,21 +33,23 @@ StreamOptions checked(StreamOptions options, bool has_boxes) {
   return options;
 }
 
-int likely_gpu(const std::string& name) {
-  const backends::DeviceName device = backends::parse_device(name);
-  if (device.backend == "auto") return 0;  // Where there is none, the readers decode in software.
-  return device.backend == "cuda" || device.backend == "tensorrt" ? device.ordinal : -1;
+/// 0 where that is not known. Of several videos, only the first has shown its length by now.
+std::int64_t frames_in(std::span<const Input> inputs, FirstFrame first) {
+  if (inputs.size() > 1 || first.is_live) return 0;
+  return inputs[0].is_video() ? first.frames : std::ssize(inputs[0].items);
 }
 
 tasks::Workload workload_for(std::span<const Input> inputs, FirstFrame first, const StreamOptions& options) {
-  const bool is_alone = inputs.size() == 1;
-  const bool is_video = inputs[0].is_video();
-  const std::int64_t frames = is_video ? first.frames : std::ssize(inputs[0].items);
-  const bool is_urgent = is_alone && (is_video ? first.is_live : inputs[0].items.size() < kFewestPicturesSideBySide);
-  const bool is_short = is_alone && frames > 0 && frames < kFewestFramesForBatches;
+  const std::int64_t frames = frames_in(inputs, first);
+  const bool is_video = std::ranges::all_of(inputs, &Input::is_video);
+  const bool is_urgent = inputs.size() == 1 && (is_video ? first.is_live : aim_for(frames) == backends::Aim::Latency);
+  const bool is_short = frames > 0 && frames < kFewestFramesForBatches;
   const int usual_batch = is_urgent || is_short ? 1 : kUsualBatch;
-  return {options.batch != 0 ? options.batch : usual_batch,
-          is_urgent ? backends::Aim::Latency : backends::Aim::Throughput, options.track};
+  return {.batch = options.batch != 0 ? options.batch : usual_batch,
+          .aim = is_urgent ? backends::Aim::Latency : backends::Aim::Throughput,
+          .for_tracking = options.track,
+          .frames = frames,
+          .is_video = is_video};
 }
 
 std::string settings_of(const StreamOptions& options) {
@@ -220,7 +219,7 @@ Summary Job::run(const JobModel& model, const JobControl& control) {
               .on_failure = options_.on_failure,
               .on_notice = options_.on_notice};
   for (const std::string& device : model.devices) {
-    setup.decoding_gpus.push_back(options_.decoding == Decoding::Software ? -1 : likely_gpu(device));
+    setup.decoding_gpus.push_back(options_.decoding == Decoding::Software ? -1 : backends::likely_gpu(device));
   }
   setup.load = [&](FirstFrame first) {
     Sessions sessions = load(model, inputs, first);

@@ -20,10 +20,8 @@ constexpr int kMostVideosToSplit = 2;
 /// More than this do not decode faster, even on a GPU, and each holds a picture.
 constexpr int kMostPictureThreads = 64;
 constexpr int kMostVideoOutputThreads = 4;
-/// Less does not repay the time that nvJPEG takes to start and to stop.
+/// Less does not repay the time that nvJPEG takes to start.
 constexpr std::uintmax_t kFewestJpegBytesForGpu = std::uintmax_t{512} << 20;
-/// A thread sleeps while the GPU decodes its picture.
-constexpr int kGpuPictureThreadsForEachCore = 4;
 constexpr auto kPollInterval = std::chrono::milliseconds(100);
 
 bool repays_gpu(std::span<const Item* const> pictures, const Selection& selection) {
@@ -154,13 +152,11 @@ class Pipeline {
   void open_pictures(Source& source, std::vector<int> gpus) const {
     const std::vector<const Item*>& pictures = setup_.inputs[source.input].items;
     const std::int64_t count = setup_.selection.count_among(std::ssize(pictures));
-    const auto threads = [&](int for_each_core) {
-      return std::clamp<int>(count, 1, std::min(for_each_core * share_of_cores(), kMostPictureThreads));
-    };
+    const auto threads = [&](int wanted) { return std::clamp<int>(count, 1, std::min(wanted, kMostPictureThreads)); };
     const bool on_gpu = std::ranges::any_of(gpus, media::find_device) &&
                         (setup_.prefers_gpu_decoding || repays_gpu(pictures, setup_.selection));
-    source.decoders = threads(on_gpu ? kGpuPictureThreadsForEachCore : 1);
-    source.outputs = threads(1);
+    source.decoders = threads(on_gpu ? media::threads_for_engines(share_of_cores()) : share_of_cores());
+    source.outputs = threads(share_of_cores());
     if (!on_gpu) gpus = {-1};
     for (const int gpu : gpus) source.picture_readers.emplace_back(gpu, setup_.on_notice);
   }

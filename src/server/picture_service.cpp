@@ -78,16 +78,17 @@ PictureService::PictureService(const std::filesystem::path& model, const ServerO
   batcher_.session().prepare({options.task.likely_width, options.task.likely_height});
 }
 
+int PictureService::decoding_threads() const {
+  return reader_.start_engines() ? media::threads_for_engines() : usable_cores();
+}
+
 void PictureService::answer(const Request& request, const Respond& respond) {
   const Thresholds thresholds = thresholds_in(request.query);
   {
     std::unique_lock lock(mutex_);
     has_room_.wait(lock, [this] { return pixels_ < kPixelsAhead; });
   }
-  // The GPU's engines take about 5 ms however small a picture is, in which a core decodes this much.
-  constexpr std::size_t kFewestBytesForGpu = 512 << 10;
-  const media::PictureReader& reader = request.body.size() >= kFewestBytesForGpu ? reader_ : software_reader_;
-  media::DecodedFrame picture = reader.decode(request.body, "the request's body", kMaxPixels);
+  media::DecodedFrame picture = reader_.decode(request.body, "the request's body", kMaxPixels);
   const int width = picture.view.width;
   const int height = picture.view.height;
   // Here, so that an engine for a new size holds up no lane.

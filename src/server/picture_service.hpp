@@ -21,6 +21,8 @@ class PictureService {
   /// Decodes on the calling thread, and responds later. It throws, and does not respond, where the request is bad.
   void answer(const Request& request, const Respond& respond);
 
+  /// How many threads should call answer(). It starts the GPU's JPEG engines, so that no client waits for that.
+  [[nodiscard]] int decoding_threads() const;
   [[nodiscard]] const tasks::Session& session() const { return batcher_.session(); }
   [[nodiscard]] BatchCounts counts() const;
 
@@ -32,7 +34,6 @@ class PictureService {
   std::int64_t pixels_ = 0;  ///< Decoded, and not yet answered.
   pipeline::Batcher batcher_;
   media::PictureReader reader_;
-  media::PictureReader software_reader_;
 };
 
 }  // namespace saccade::server

@@ -12,14 +12,10 @@ namespace {
 
 /// A longer queue would only add to every client's wait.
 constexpr int kMaxInHand = 256;
-/// It fills a GPU with a small detector, and takes it under a millisecond.
-constexpr int kUsualBatch = 8;
 /// So that a large picture or a new engine does not hold up the others on a small machine.
 constexpr int kFewestWorkers = 4;
-/// Each sleeps while a GPU's engines decode its JPEG, and they want many at once.
-constexpr int kWorkersForGpu = 64;
 
-int batch_of(const ServerOptions& options) { return options.batch != 0 ? options.batch : kUsualBatch; }
+int batch_of(const ServerOptions& options) { return options.batch != 0 ? options.batch : pipeline::kUsualBatch; }
 
 /// curl calls any body a form, so a picture is told by what it is not.
 bool is_for_tensors(const Request& request) {
@@ -72,8 +68,7 @@ ServedModel::ServedModel(const std::string& name, const std::filesystem::path& p
   why_no_pictures_ = pipeline::failure_of([&] { pictures_.emplace(path, options, batch_of(options)); }).value_or("");
   // A model that takes pictures has shown that it loads, and may never be sent a tensor.
   if (const auto shapes = declared_shapes(file_.inputs()); shapes && !pictures_) tensors_.prepare(*shapes);
-  const bool decodes_on_gpu = pictures_ && pictures_->session().gpu() >= 0 && !options.software_decoding;
-  workers_.start(std::max(usable_cores(), decodes_on_gpu ? kWorkersForGpu : kFewestWorkers));
+  workers_.start(std::max(pictures_ ? pictures_->decoding_threads() : usable_cores(), kFewestWorkers));
 }
 
 void ServedModel::infer(const Request& request, const Respond& respond) {

@@ -26,15 +26,6 @@ Results TaskBase::results(const ImageView& image, const Thresholds& thresholds) 
   return session_->run(image, thresholds);
 }
 
-std::vector<Results> TaskBase::batch(std::span<const ImageView> images, const Thresholds& thresholds) const {
-  std::vector<Results> results(images.size());
-  std::vector<tasks::Request> requests;
-  requests.reserve(images.size());
-  for (const ImageView& image : images) requests.push_back({&image, &results[requests.size()], thresholds});
-  session_->for_batch(images.size())->run(requests);
-  return results;
-}
-
 Pose::Pose(const std::filesystem::path& model, const TaskOptions& options)
     : TaskBase(std::make_shared<tasks::Session>(tasks::Task::Pose, model, options)) {}
 

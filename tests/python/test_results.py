@@ -14,7 +14,7 @@ from PIL import Image
 from squares import box, png, square
 
 import saccade
-from saccade import _core, _kept
+from saccade import _batch, _core, _kept
 
 
 @pytest.fixture
@@ -153,6 +153,40 @@ def test_results_keep_only_the_latest_pictures(detector, tmp_path, monkeypatch):
         np.testing.assert_array_equal(objects.draw(held), expected)
     with pytest.raises(saccade.Error, match="of a picture of 640x480, not 640x100"):
         results[0].draw(held[:100])
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_a_long_batch_keeps_its_order_and_its_pictures(detector, monkeypatch, mixed):
+    monkeypatch.setattr(_batch, "_PART_PICTURES", 9)
+    monkeypatch.setattr(_kept, "_BUDGET_BYTES", 12 * square(0, 0).nbytes)
+    arrays = [square(10 * k, 100) for k in range(40)]
+    results = detector.batch([png(array) if mixed and k == 30 else array for k, array in enumerate(arrays)])
+    assert [objects.boxes.tolist() for objects in results] == [
+        [pytest.approx(box(10 * k, 100), abs=1)] for k in range(40)
+    ]
+    last = weakref.ref(arrays.pop())
+    assert last() is None
+    for array in arrays[1:]:
+        array[:] = 0
+    for k in 0, *range(28, 40):
+        np.testing.assert_array_equal(results[k][:0].draw(), square(10 * k, 100))
+    with pytest.raises(saccade.Error, match=r"draw\(image\)"):
+        results[1].draw()
+    with pytest.raises(saccade.Error, match="the picture"):
+        detector.batch([*arrays, b"no picture", *arrays])
+
+
+@pytest.mark.parametrize("keep_pictures", [False, True])
+def test_a_batch_from_a_loader_that_fills_one_array(square_model, keep_pictures):
+    class Loader:
+        def __iter__(self):
+            array = square(0, 0)
+            for left in 100, 200, 300:
+                array[:] = square(left, 100)
+                yield array
+
+    results = saccade.Detector(square_model, "cpu", keep_pictures=keep_pictures).batch(Loader())
+    assert [objects.boxes[0, 0] for objects in results] == pytest.approx([100, 200, 300], abs=1)
 
 
 def test_other_threads_do_not_take_a_threads_last_picture(detector, monkeypatch):

@@ -56,6 +56,23 @@ def test_clients_at_once_with_broken_pictures_among_them(server):
     assert server.metric("batched_requests_total", input="picture") == 80
 
 
+def test_the_gpus_engines_decode_the_jpegs_of_many_clients(cuda_env, tmp_path):
+    def ask(number):
+        picture = encoded(Image.new("RGB", (70 + number, 80), tuple(255 * np.eye(3, dtype=int)[number % 3])), "JPEG")
+        if number % 5 == 0:
+            assert "truncated" in server.infer("colours", picture[:-30], status=400)["error"]
+            return
+        found = server.infer("colours", picture)
+        assert (found["width"], found["classes"][0]["class"]) == (70 + number, number % 3)
+
+    flags = "--device", "cuda", "--batch", 2, "--trace", tmp_path / "trace.json"
+    env = cuda_env | {"SACCADE_EMULATOR_RUN_TIMED": "1"}
+    with serve(colour_classifier(tmp_path / "colours.onnx"), *flags, env=env) as server, ThreadPoolExecutor(10) as pool:
+        list(pool.map(ask, range(30)))
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert sum(int(event["args"]["detail"]) for event in events if event["name"] == "nvJPEG") == 24
+
+
 def test_too_many_pixels(server):
     before = server.resident_bytes()
     assert "pixels" in server.infer("colours", encoded(Image.new("1", (9000, 9000))), status=413)["error"]

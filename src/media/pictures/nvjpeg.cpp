@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <condition_variable>
 #include <list>
+#include <map>
+#include <memory>
 #include <mutex>
 #include <span>
 #include <vector>
@@ -74,8 +76,11 @@ class BatchDecoder {
     nvjpegJpegStream_t header = nullptr;
     SACCADE_NVJPEG_CALL(nvjpegJpegStreamCreate, library, &header);
     header_.reset(header);
-    // However little is asked for, this makes the state keep its memory in a pool.
-    SACCADE_NVJPEG_CALL(nvjpegDecodeBatchedPreAllocate, library, state, 1, 1, 1, NVJPEG_CSS_444, NVJPEG_OUTPUT_RGBI);
+    // This makes the state keep its memory in a pool. That grows at need, but stalls a batch for 10 ms each time.
+    constexpr int kUsualBatch = 32;
+    constexpr int kUsualSide = 640;
+    SACCADE_NVJPEG_CALL(nvjpegDecodeBatchedPreAllocate, library, state, kUsualBatch, kUsualSide, kUsualSide,
+                        NVJPEG_CSS_444, NVJPEG_OUTPUT_RGBI);
   }
 
   void decode(std::vector<Request*> batch) {
@@ -131,21 +136,15 @@ class BatchDecoder {
 class NvjpegEngines final : public JpegEngines {
  public:
   NvjpegEngines(const gpu::Device& device, Owned<nvjpegHandle> library)
-      : device_(device), kernels_(device), frames_(device), library_(std::move(library)) {
+      : device_(device), kernels_(device), library_(std::move(library)) {
     for (int k = 0; k < kBatchDecoders; ++k) idle_.emplace_back(device, library_.get());
   }
 
-  ~NvjpegEngines() override {
-    try {
-      device_.make_current();
-    } catch (const Error&) {  // The process is ending.
-    }
-  }
-
-  std::optional<DecodedFrame> decode(std::string_view bytes, const PlainJpeg& jpeg) override {
+  std::optional<DecodedFrame> decode(std::string_view bytes, const PlainJpeg& jpeg,
+                                     const gpu::MemoryPool& frames) override {
     const std::size_t size = std::size_t{3} * jpeg.width * jpeg.height;
-    const std::shared_ptr<std::byte> stored = frames_.take(size);
-    const std::shared_ptr<std::byte> upright = jpeg.turn.changes_nothing() ? stored : frames_.take(size);
+    const std::shared_ptr<std::byte> stored = frames.take(size);
+    const std::shared_ptr<std::byte> upright = jpeg.turn.changes_nothing() ? stored : frames.take(size);
     auto* const from = reinterpret_cast<unsigned char*>(stored.get());
     auto* const to = reinterpret_cast<unsigned char*>(upright.get());
     const int width = jpeg.turn.transpose ? jpeg.height : jpeg.width;
@@ -194,16 +193,13 @@ class NvjpegEngines final : public JpegEngines {
 
   const gpu::Device& device_;
   UprightKernels kernels_;
-  gpu::MemoryPool frames_;
   Owned<nvjpegHandle> library_;
   std::mutex mutex_;
   std::list<BatchDecoder> idle_;
   std::vector<Request*> waiting_;
 };
 
-}  // namespace
-
-std::unique_ptr<JpegEngines> JpegEngines::open(const gpu::Device& device) {
+std::unique_ptr<JpegEngines> start_engines(const gpu::Device& device) {
   const trace::Span span("start nvJPEG");
   // Chroma is interpolated as libjpeg does it, and files with quirks are left to libjpeg.
   constexpr unsigned kFlags = (NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION) | (NVJPEG_FLAGS_BITSTREAM_STRICT);
@@ -213,6 +209,17 @@ std::unique_ptr<JpegEngines> JpegEngines::open(const gpu::Device& device) {
   if (status == NVJPEG_STATUS_ARCH_MISMATCH) return nullptr;
   check_nvjpeg(status, "starting nvJPEG");
   return std::make_unique<NvjpegEngines>(device, Owned<nvjpegHandle>(library, nvjpeg().nvjpegDestroy));
+}
+
+}  // namespace
+
+JpegEngines* JpegEngines::of(const gpu::Device& device) {
+  static std::mutex mutex;
+  // Never destroyed: the driver may have gone by then, and frees it all sooner itself.
+  static auto& started = *new std::map<int, std::unique_ptr<JpegEngines>>;
+  const std::lock_guard lock(mutex);
+  if (!started.contains(device.ordinal())) started.emplace(device.ordinal(), start_engines(device));
+  return started.at(device.ordinal()).get();
 }
 
 }  // namespace saccade::media

@@ -4,6 +4,6 @@
 
 namespace saccade::media {
 
-std::unique_ptr<JpegEngines> JpegEngines::open(const gpu::Device& /*device*/) { fail("this build has no nvJPEG"); }
+JpegEngines* JpegEngines::of(const gpu::Device& /*device*/) { fail("this build has no nvJPEG"); }
 
 }  // namespace saccade::media
