@@ -30,14 +30,14 @@ constexpr std::array kDistractors{2, 7, 8, 12};
 using Overlaps = std::vector<std::vector<Pairing>>;
 
 /// The boxes that count in one frame. Tracks are numbered from 0 on either side.
-struct Frame {
+struct FrameOverlaps {
   std::vector<int> true_tracks;
   std::vector<int> found_tracks;
   Overlaps overlaps;
 };
 
 struct Sequence {
-  std::vector<Frame> frames;
+  std::vector<FrameOverlaps> frames;
   std::vector<double> true_lengths;  ///< The boxes of each track.
   std::vector<double> found_lengths;
   std::int64_t true_boxes = 0;
@@ -115,7 +115,7 @@ class SequenceBuilder {
     for (const auto& [row, pairing] : match(overlaps, found.size(), [](int, Pairing p) { return if_enough(p); })) {
       if (std::ranges::count(kDistractors, truth[row].category) > 0) columns[pairing.column] = -1;
     }
-    Frame& frame = sequence.frames.emplace_back();
+    FrameOverlaps& frame = sequence.frames.emplace_back();
     for (std::size_t k = 0; k < found.size(); ++k) {
       if (columns[k] < 0) continue;
       columns[k] = static_cast<int>(frame.found_tracks.size());
@@ -155,7 +155,7 @@ double jaccard(const Sequence& sequence, int true_track, int found_track, double
 /// How many frames each pair of tracks shares, where a box that overlaps several is divided among them.
 ByPair<double> soft_shared_frames(const Sequence& sequence) {
   ByPair<double> shared(sequence.true_lengths.size());
-  for (const Frame& frame : sequence.frames) {
+  for (const FrameOverlaps& frame : sequence.frames) {
     std::vector<double> column_sums(frame.found_tracks.size());
     for (const auto& row : frame.overlaps) {
       for (const auto& [column, overlap] : row) column_sums[column] += overlap;
@@ -175,7 +175,7 @@ ByPair<double> soft_shared_frames(const Sequence& sequence) {
 void add_hota(const Sequence& sequence, TrackScores& scores) {
   const ByPair<double> shared = soft_shared_frames(sequence);
   ByPair<std::array<double, kHotaThresholds>> hits(shared.size());
-  for (const Frame& frame : sequence.frames) {
+  for (const FrameOverlaps& frame : sequence.frames) {
     const auto worth = [&](int row, const Pairing& pairing) {
       const int true_track = frame.true_tracks[row];
       const int found_track = frame.found_tracks[pairing.column];
@@ -212,7 +212,7 @@ void add_mota(const Sequence& sequence, TrackScores& scores) {
   std::vector<LastMatch> last(sequence.true_lengths.size());
   std::int64_t step = 0;
   std::int64_t matched = 0;
-  for (const Frame& frame : sequence.frames) {
+  for (const FrameOverlaps& frame : sequence.frames) {
     if (frame.true_tracks.empty() || frame.found_tracks.empty()) continue;
     const auto worth = [&](int row, const Pairing& pairing) {
       const LastMatch& before = last[frame.true_tracks[row]];
@@ -234,7 +234,7 @@ void add_mota(const Sequence& sequence, TrackScores& scores) {
 
 void add_idf1(const Sequence& sequence, TrackScores& scores) {
   ByPair<double> shared(sequence.true_lengths.size());
-  for (const Frame& frame : sequence.frames) {
+  for (const FrameOverlaps& frame : sequence.frames) {
     for (std::size_t row = 0; row < frame.overlaps.size(); ++row) {
       for (const auto& [column, overlap] : frame.overlaps[row]) {
         if (overlap >= kLeastOverlap) ++shared[frame.true_tracks[row]][frame.found_tracks[column]];

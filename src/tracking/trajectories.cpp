@@ -99,7 +99,7 @@ void Trajectories::extend(Trajectory& trajectory, const TrackPoint& point, doubl
 
 void Trajectories::fill_gap(Trajectory& trajectory, const TrackPoint& to) {
   const TrackPoint& from = trajectory.last;
-  for (auto frame = std::ranges::upper_bound(held_, from.frame, {}, &Frame::number); frame->number < to.frame;
+  for (auto frame = std::ranges::upper_bound(held_, from.frame, {}, &HeldFrame::number); frame->number < to.frame;
        ++frame) {
     const auto share = static_cast<float>(frame->number - from.frame) / static_cast<float>(to.frame - from.frame);
     TrackPoint point{frame->number, to.id, {}, std::min(from.score, to.score)};

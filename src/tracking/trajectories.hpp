@@ -35,7 +35,7 @@ class Trajectories {
   std::vector<TrackPoint> finish();
 
  private:
-  struct Frame {
+  struct HeldFrame {
     std::int64_t number;
     double time;
     std::vector<TrackPoint> points;
@@ -56,7 +56,7 @@ class Trajectories {
   void fill_gap(Trajectory& trajectory, const TrackPoint& to);
   void release_oldest(std::vector<TrackPoint>& points);
 
-  std::deque<Frame> held_;
+  std::deque<HeldFrame> held_;
   std::unordered_map<int, Trajectory> trajectories_;  ///< By id: those with a point in `held_`.
   RunningSpread certainties_{0, 0, 0};
 };
