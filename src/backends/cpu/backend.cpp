@@ -109,6 +109,9 @@ class CpuProgram final : public Program {
       request.on_notice("this CPU has no bf16 arithmetic, so it computes in fp32");
     }
     if (request.precision == Precision::Fp16) request.on_notice("the CPU computes in fp32, not in fp16");
+    if (network_.quantised_layers() == QuantisedLayers::WouldSaturate) {
+      request.on_notice("this CPU has no VNNI, without which 8-bit sums saturate, so it computes in floats");
+    }
   }
 
   [[nodiscard]] const Description& description() const override { return description_; }

@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <cstring>
 #include <openvino/core/log.hpp>
+#include <openvino/op/constant.hpp>
+#include <openvino/op/convert.hpp>
 #include <openvino/pass/constant_folding.hpp>
 #include <utility>
 
 #include "backends/cpu/focus.hpp"
 #include "backends/cpu/read_model.hpp"
 #include "core/error.hpp"
+#include "core/trace.hpp"
 
 namespace saccade::backends::cpu {
 namespace {
@@ -35,6 +38,26 @@ std::vector<Shape> shapes_at(const BuildRequest& request, int batch) {
     if (request.batched[i]) shapes[i][0] = batch;
   }
   return shapes;
+}
+
+// OpenVINO leaves some conversions of integer weights to each stream's start. Those start at once and share the memory,
+// so one may write the integers anew after another has scaled them, and all then run with unscaled weights.
+
+void dequantise_weights(const std::shared_ptr<ov::Model>& model) {
+  const auto widens_integers = [](const std::shared_ptr<ov::Node>& node) {
+    return ov::is_type<ov::op::v0::Convert>(node) && ov::is_type<ov::op::v0::Constant>(node->get_input_node_ptr(0)) &&
+           node->get_input_element_type(0).bitwidth() <= 8;
+  };
+  if (std::ranges::any_of(model->get_ops(), widens_integers)) ov::pass::ConstantFolding().run_on_model(model);
+}
+
+bool converts_weights(const ov::CompiledModel& compiled) {
+  const auto is_a = [](const ov::Node& layer, std::string_view type) {
+    return layer.get_rt_info().at("layerType").as<std::string>() == type;
+  };
+  return std::ranges::any_of(compiled.get_runtime_model()->get_ops(), [&](const std::shared_ptr<ov::Node>& layer) {
+    return is_a(*layer, "Convert") && is_a(*layer->get_input_node_ptr(0), "Const");
+  });
 }
 
 }  // namespace
@@ -69,12 +92,17 @@ Network::Network(const BuildRequest& request)
       arithmetic_(request.precision == Precision::Bf16 ? ov::element::bf16 : ov::element::f32) {
   const graph::Model model = without_functions(request.model);
   const bool has_batches = request.max_batch > 1;
-  is_quantised_ = model.operator_counts().contains("DequantizeLinear");
   const graph::ModelFacts single = infer_facts(model, request.input_shapes);
   const graph::ModelFacts largest = has_batches ? infer_facts(model, shapes_at(request, request.max_batch)) : single;
-  const RewrittenModel rewritten = rewrite_for_openvino(model, shapes_at(request, has_batches ? -1 : 1),
-                                                        has_batches ? common_facts(single, largest) : single);
+  const graph::ModelFacts facts = has_batches ? common_facts(single, largest) : single;
+  const std::vector<Shape> shapes = shapes_at(request, has_batches ? -1 : 1);
+  RewrittenModel rewritten = rewrite_for_openvino(model, shapes, facts);
   model_ = read_model(core(), rewritten);
+  if (const std::set<std::string> integers = unforeseen_integers(*model_, facts); !integers.empty()) {
+    rewritten = rewrite_for_openvino(model, shapes, facts, integers);
+    model_ = read_model(core(), rewritten);
+  }
+  quantised_ = rewritten.quantised;
   inputs_ = rewritten.inputs;
   outputs_ = rewritten.outputs;
 
@@ -89,6 +117,7 @@ Network::Network(const BuildRequest& request)
     }
     set_batch({1, request.max_batch});
   }
+  if (quantised_ != QuantisedLayers::InIntegers) dequantise_weights(model_);
   fold_focus_into_convolutions(*model_);
 }
 
@@ -145,17 +174,22 @@ void Network::set_batch(const ov::Dimension& batch) {
 
 ov::CompiledModel Network::compiled_for(Aim aim) const {
   const std::lock_guard lock(mutex_);
-  // With several streams, OpenVINO gives a quantised model wrong tensors in some processes.
-  if (is_quantised_) aim = Aim::Latency;
   ov::CompiledModel& compiled = compiled_[aim];
   if (compiled) return compiled;
+  compiled = compile(aim);
+  if (aim == Aim::Throughput && quantised_ != QuantisedLayers::None && converts_weights(compiled))
+    compiled = compile(Aim::Latency);
+  return compiled;
+}
+
+ov::CompiledModel Network::compile(Aim aim) const {
   using Mode = ov::hint::PerformanceMode;
-  // Its rewriting of quantised layers into 8-bit arithmetic gives wrong tensors for published models.
-  const std::pair<std::string, ov::Any> in_floats{"LP_TRANSFORMS_MODE", "NO"};
-  return compiled = core().compile_model(
-             model_, "CPU", in_floats, ov::hint::inference_precision(arithmetic_),
-             ov::hint::dynamic_quantization_group_size(0),
-             ov::hint::performance_mode(aim == Aim::Throughput ? Mode::THROUGHPUT : Mode::LATENCY));
+  const bool in_integers = quantised_ == QuantisedLayers::InIntegers;
+  const trace::Span span("compile", in_integers ? "int8" : "floats");
+  const std::pair<std::string, ov::Any> lowering{"LP_TRANSFORMS_MODE", in_integers ? "YES" : "NO"};
+  return core().compile_model(model_, "CPU", lowering, ov::hint::inference_precision(arithmetic_),
+                              ov::hint::dynamic_quantization_group_size(0),
+                              ov::hint::performance_mode(aim == Aim::Throughput ? Mode::THROUGHPUT : Mode::LATENCY));
 }
 
 Run::Run(const Network& network, Aim aim) : network_(&network), inputs_(network.slots_.size()) {

@@ -23,12 +23,14 @@ class Network {
   explicit Network(const BuildRequest& request);
 
   [[nodiscard]] const Description& description() const { return description_; }
+  [[nodiscard]] QuantisedLayers quantised_layers() const { return quantised_; }
   /// The model compiled for one run on all cores, or for many runs on a share each. Compiles on first use.
   [[nodiscard]] ov::CompiledModel compiled_for(Aim aim) const;
 
  private:
   friend class Run;
 
+  [[nodiscard]] ov::CompiledModel compile(Aim aim) const;
   void describe_inputs(const BuildRequest& request);
   /// The outputs' largest shapes. The importer's facts serve where it has them, and else OpenVINO's inference.
   std::vector<TensorInfo> outputs_at(int batch, const graph::Model& model, const graph::ModelFacts& facts);
@@ -41,7 +43,7 @@ class Network {
   /// For each input, its place among OpenVINO's, which leaves out those that nothing reads.
   std::vector<std::optional<std::size_t>> slots_;
   ov::element::Type arithmetic_;
-  bool is_quantised_ = false;
+  QuantisedLayers quantised_ = QuantisedLayers::None;
   mutable std::mutex mutex_;
   mutable std::map<Aim, ov::CompiledModel> compiled_;
 };

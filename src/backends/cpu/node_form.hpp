@@ -3,6 +3,7 @@
 #include <saccade_onnx.pb.h>
 
 #include <algorithm>
+#include <set>
 #include <string_view>
 
 #include "graph/onnx/facts.hpp"
@@ -14,6 +15,7 @@ struct NodeForm {
   const proto::NodeProto& node;
   int opset;
   const graph::ModelFacts& facts;
+  const std::set<std::string>& other_integers;  ///< Tensors of integers that the facts lack.
 
   [[nodiscard]] bool has_input(int index) const { return index < node.input_size() && !node.input(index).empty(); }
   [[nodiscard]] bool has_output(int index) const { return index < node.output_size() && !node.output(index).empty(); }
@@ -28,6 +30,9 @@ struct NodeForm {
   [[nodiscard]] const Tensor* constant(int index) const {
     return input(index) != nullptr ? input(index)->constant.get() : nullptr;
   }
+
+  [[nodiscard]] bool takes_integers(int index) const { return has_input(index) && holds_integers(node.input(index)); }
+  [[nodiscard]] bool gives_integers() const { return has_output(0) && holds_integers(node.output(0)); }
 
   [[nodiscard]] bool has(std::string_view name) const { return attribute(name) != nullptr; }
   [[nodiscard]] std::int64_t integer(std::string_view name, std::int64_t fallback = 0) const {
@@ -48,6 +53,11 @@ struct NodeForm {
   [[nodiscard]] const graph::TensorFacts* facts_of(const std::string& name) const {
     const auto found = facts.find(name);
     return found != facts.end() ? &found->second : nullptr;
+  }
+
+  [[nodiscard]] bool holds_integers(const std::string& name) const {
+    const graph::TensorFacts* known = facts_of(name);
+    return known != nullptr ? !is_float(known->dtype) : other_integers.contains(name);
   }
 
   [[nodiscard]] const proto::AttributeProto* attribute(std::string_view name) const {

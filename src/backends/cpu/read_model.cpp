@@ -12,7 +12,10 @@
 #include <openvino/op/multiply.hpp>
 #include <openvino/op/not_equal.hpp>
 #include <openvino/op/shape_of.hpp>
+#include <openvino/op/util/multi_subgraph_base.hpp>
 #include <openvino/runtime/core.hpp>
+#include <unordered_set>
+#include <utility>
 
 #include "core/error.hpp"
 #include "core/plugin_nodes.hpp"
@@ -31,6 +34,15 @@ constexpr std::array kElements{Element::f32, Element::f16, Element::bf16,   Elem
 
 /// OpenVINO's converters are plain functions, so this tells ours which model its thread is reading.
 thread_local const RewrittenModel* model_being_read = nullptr;
+
+/// OpenVINO would cut a larger one short.
+void require_32_bits(const std::vector<std::int64_t>& values, bool are_unsigned = false) {
+  for (const std::int64_t value : values) {
+    if (std::in_range<std::int32_t>(value) && (value >= 0 || !are_unsigned)) continue;
+    fail("inside If and Loop, and after an operator that only OpenVINO has, an integer must fit 32 bits, and one is {}",
+         value);
+  }
+}
 
 /// How a tensor passes between OpenVINO and a formula: as float32 or int32, the types that it leaves as they are.
 struct Passage {
@@ -55,6 +67,7 @@ struct Passage {
     if (in_words) {
       x.shape.push_back(words_in(dtype));
     } else {
+      if (exceeds_int32(dtype)) require_32_bits(x.integers(), dtype != DType::Int64);
       x = converted(std::move(x), carrier());
     }
     destination.set_shape({x.shape.begin(), x.shape.end()});
@@ -190,7 +203,51 @@ ov::OutputVector convert_upsample(const ov::frontend::NodeContext& node) {
   return {std::make_shared<Interpolate>(x, sizes, axes, attributes)};
 }
 
+/// The largest numbers stand for "to the end" in a Slice and "for ever" in a Loop, as they still do when cut short.
+void check_constant(const ov::Node& node) {
+  constexpr std::int64_t kEndless = std::int64_t{1} << 62;
+  const auto* constant = ov::as_type<const Constant>(&node);
+  if (constant == nullptr || !constant->get_element_type().is_integral_number()) return;
+  if (!exceeds_int32(dtype_of(constant->get_element_type(), node.get_friendly_name()))) return;
+  std::vector<std::int64_t> values = constant->cast_vector<std::int64_t>();
+  std::erase_if(values, [](std::int64_t value) { return value > kEndless || value < -kEndless; });
+  require_32_bits(values);
+}
+
+void collect_integers(const ov::Model& model, bool is_body, std::set<std::string>& names) {
+  std::unordered_set<const ov::Node*> of_the_data;
+  for (const std::shared_ptr<ov::Node>& node : model.get_ordered_ops()) {
+    const auto* outer = ov::as_type<ov::op::util::MultiSubGraphOp>(node.get());
+    if (outer != nullptr) {
+      for (const std::shared_ptr<ov::Model>& body : outer->get_functions()) collect_integers(*body, true, names);
+      for (const ov::Output<ov::Node>& x : node->input_values()) check_constant(*x.get_node());
+    }
+    if (is_body) check_constant(*node);
+    const auto follows_data = [&](const ov::Output<ov::Node>& x) { return of_the_data.contains(x.get_node()); };
+    if (ov::is_type<ov::op::util::ShapeOfBase>(node)) continue;
+    if (outer == nullptr && !ov::is_type<ov::op::v0::Parameter>(node) &&
+        std::ranges::none_of(node->input_values(), follows_data)) {
+      continue;
+    }
+    of_the_data.insert(node.get());
+    for (const ov::Output<ov::Node>& y : node->outputs()) {
+      if (y.get_element_type().is_integral_number()) names.insert(y.get_names().begin(), y.get_names().end());
+    }
+  }
+}
+
 }  // namespace
+
+std::set<std::string> unforeseen_integers(const ov::Model& model, const graph::ModelFacts& facts) {
+  std::set<std::string> names;
+  collect_integers(model, false, names);
+  const bool has_bodies = std::ranges::any_of(
+      model.get_ops(), [](const auto& node) { return ov::is_type<ov::op::util::MultiSubGraphOp>(node); });
+  // Bodies read the main graph's tensors too, without its facts. Names with a '#' are the rewriting's own.
+  std::erase_if(
+      names, [&](const std::string& name) { return !has_bodies && facts.contains(name.substr(0, name.rfind('#'))); });
+  return names;
+}
 
 void add_own_nodes(ov::Core& core) {
   using ov::frontend::ConversionExtension;

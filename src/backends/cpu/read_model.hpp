@@ -21,6 +21,9 @@ void add_own_nodes(ov::Core& core);
 
 std::shared_ptr<ov::Model> read_model(const ov::Core& core, const RewrittenModel& model);
 
+/// The tensors of integers that depend on the data and that the rewriting took for floats, by OpenVINO's own inference.
+std::set<std::string> unforeseen_integers(const ov::Model& model, const graph::ModelFacts& facts);
+
 ov::PartialShape partial_shape_of(const graph::TensorFacts& facts);
 
 /// Throws, naming the tensor, for a type that we lack.

@@ -37,11 +37,34 @@ void declare(proto::ValueInfoProto& info, DType dtype, const Shape& shape) {
   }
 }
 
+void collect_inputs(const proto::NodeProto& node, std::set<std::string>& names) {
+  names.insert(node.input().begin(), node.input().end());
+  for (const AttributeProto& attribute : node.attribute()) {
+    for (const proto::NodeProto& inner : attribute.g().node()) collect_inputs(inner, names);
+  }
+}
+
+/// What is read by subgraphs, and by nodes whose results the importer does not know.
+std::set<std::string> tensors_read_blindly(const onnx::Nodes& nodes, const graph::ModelFacts& facts) {
+  std::set<std::string> names;
+  for (const proto::NodeProto& node : nodes) {
+    if (!facts.contains(node.output(0)) || std::ranges::any_of(node.attribute(), &AttributeProto::has_g)) {
+      collect_inputs(node, names);
+    }
+  }
+  return names;
+}
+
 /// Writes one graph's nodes anew.
 class Rewriter {
  public:
-  Rewriter(int opset, const graph::ModelFacts& facts, std::vector<FormulaNode>& formula_nodes)
-      : opset_(opset), facts_(facts), formula_nodes_(formula_nodes) {}
+  Rewriter(const onnx::Nodes& nodes, int opset, const graph::ModelFacts& facts, const std::set<std::string>& integers,
+           std::vector<FormulaNode>& formula_nodes)
+      : opset_(opset),
+        facts_(facts),
+        integers_(integers),
+        formula_nodes_(formula_nodes),
+        read_blindly_(tensors_read_blindly(nodes, facts)) {}
 
   RewrittenPort add_input(proto::ValueInfoProto& info, DType dtype, Shape shape) {
     RewrittenPort port{info.name(), exceeds_int32(dtype), dtype == DType::Float64};
@@ -109,13 +132,24 @@ class Rewriter {
   /// Defines a tensor by its low words, for the nodes of OpenVINO's that take it as indices or sizes.
   void read_from_words(const std::string& name, DType dtype, std::size_t rank) {
     in_words_.insert(name);
+    if (read_blindly_.contains(name)) return read_if_it_fits(name, dtype);
     add_constant(name + "#first", Tensor::of_integers({}, {0}));
     add_integer(add_node("Gather", {words_name(name), name + "#first"}, name + "#low"), "axis", rank);
     add_cast(name + "#low", name, dtype);
   }
 
+  /// The same for nodes that may compute with it. A formula's result is refused unless 32 bits hold it.
+  void read_if_it_fits(const std::string& name, DType dtype) {
+    proto::NodeProto copy;
+    copy.set_op_type("Identity");
+    copy.add_input(name);
+    copy.add_output(name + "#checked");
+    add_formula_node({copy, opset_, facts_, integers_});
+    add_cast(copy.output(0), name, dtype);
+  }
+
   void add(proto::NodeProto& node) {
-    const NodeForm form{node, opset_, facts_};
+    const NodeForm form{node, opset_, facts_, integers_};
     if (onnx::is_standard_domain(node.domain())) respell(node, form);
     const bool is_kept = is_for_openvino(form);
     if (add_as_constants(form, is_kept)) return;
@@ -123,7 +157,7 @@ class Rewriter {
     for (AttributeProto& attribute : *node.mutable_attribute()) {
       if (!attribute.has_g()) continue;
       const graph::ModelFacts none;
-      Rewriter inner(opset_, none, formula_nodes_);
+      Rewriter inner(attribute.g().node(), opset_, none, integers_, formula_nodes_);
       inner.add_nodes(*attribute.mutable_g()->mutable_node());
       *attribute.mutable_g()->mutable_node() = std::move(inner).finish();
     }
@@ -199,18 +233,23 @@ class Rewriter {
 
     const auto is_known = [&](const std::string& name) { return name.empty() || facts_.contains(name); };
     const bool knows_outputs = std::ranges::all_of(original.output(), is_known);
+    std::vector<std::string> wide;
     for (const std::string& name : original.output()) {
       if (name.empty()) continue;
-      const graph::TensorFacts* facts = knows_outputs ? &formula.outputs.emplace_back(facts_.at(name)) : nullptr;
-      const bool in_words = facts != nullptr && exceeds_int32(facts->dtype);
+      if (knows_outputs) formula.outputs.push_back(facts_.at(name));
+      const bool in_words = knows_outputs && exceeds_int32(facts_.at(name).dtype);
       node.add_output(in_words ? words_name(name) : name);
-      if (in_words) read_from_words(name, facts->dtype, facts->most.size());
+      if (in_words) wide.push_back(name);
     }
+    // This may add formulas, and so move this one.
+    for (const std::string& name : wide) read_from_words(name, facts_.at(name).dtype, facts_.at(name).most.size());
   }
 
   int opset_;
   const graph::ModelFacts& facts_;
+  const std::set<std::string>& integers_;
   std::vector<FormulaNode>& formula_nodes_;
+  std::set<std::string> read_blindly_;
   onnx::Nodes nodes_;
   std::set<std::string> in_words_;
 };
@@ -225,11 +264,11 @@ graph::Model without_functions(const graph::Model& model) {
 }
 
 RewrittenModel rewrite_for_openvino(const graph::Model& model, const std::vector<Shape>& input_shapes,
-                                    const graph::ModelFacts& facts) {
+                                    const graph::ModelFacts& facts, const std::set<std::string>& integers) {
   proto::ModelProto message = onnx::message_of(model);
   proto::GraphProto& graph = *message.mutable_graph();
   RewrittenModel rewritten;
-  Rewriter rewriter(model.opset(), facts, rewritten.formula_nodes);
+  Rewriter rewriter(graph.node(), model.opset(), facts, integers, rewritten.formula_nodes);
   for (std::size_t i = 0; i < input_shapes.size(); ++i) {
     const graph::Port& port = model.inputs()[i];
     proto::ValueInfoProto& info = *std::ranges::find(*graph.mutable_input(), port.name, &proto::ValueInfoProto::name);
@@ -239,6 +278,7 @@ RewrittenModel rewrite_for_openvino(const graph::Model& model, const std::vector
   for (proto::ValueInfoProto& info : *graph.mutable_output()) rewritten.outputs.push_back(rewriter.add_output(info));
   *graph.mutable_node() = std::move(rewriter).finish();
   graph.clear_value_info();
+  rewritten.quantised = prepare_quantised_layers(graph, facts);
   rewritten.bytes = message.SerializeAsString();
   return rewritten;
 }

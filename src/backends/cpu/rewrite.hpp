@@ -2,10 +2,12 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "backends/cpu/node_formulas.hpp"
+#include "backends/cpu/quantised.hpp"
 
 namespace saccade::backends::cpu {
 
@@ -43,14 +45,15 @@ struct RewrittenModel {
   std::vector<FormulaNode> formula_nodes;
   std::vector<RewrittenPort> inputs;
   std::vector<RewrittenPort> outputs;
+  QuantisedLayers quantised = QuantisedLayers::None;
 };
 
 /// The model with its functions' bodies in place of their calls, so that facts can be had of their tensors.
 graph::Model without_functions(const graph::Model& model);
 
 /// Leaves OpenVINO only the forms that it computes rightly. The facts must hold for all inputs of these shapes, in
-/// which a size that varies is -1.
+/// which a size that varies is -1. Tensors that the facts lack are taken for floats, unless they are among `integers`.
 RewrittenModel rewrite_for_openvino(const graph::Model& model, const std::vector<Shape>& input_shapes,
-                                    const graph::ModelFacts& facts);
+                                    const graph::ModelFacts& facts, const std::set<std::string>& integers = {});
 
 }  // namespace saccade::backends::cpu

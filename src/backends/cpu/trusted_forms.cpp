@@ -21,12 +21,10 @@ bool all_are(const Shape& numbers, std::int64_t value) {
   return std::ranges::count(numbers, value) == std::ssize(numbers);
 }
 
-bool may_be_float(const graph::TensorFacts* x) { return x == nullptr || is_float(x->dtype); }
-
 /// Its arithmetic on integers goes through floats, saturates where ONNX wraps, and rounds quotients down.
-bool on_floats(const NodeForm& form) { return may_be_float(form.input(0)) && may_be_float(form.input(1)); }
-bool first_is_float(const NodeForm& form) { return may_be_float(form.input(0)); }
-bool gives_floats(const NodeForm& form) { return may_be_float(form.output(0)); }
+bool on_floats(const NodeForm& form) { return !form.takes_integers(0) && !form.takes_integers(1); }
+bool first_is_float(const NodeForm& form) { return !form.takes_integers(0); }
+bool gives_floats(const NodeForm& form) { return !form.gives_integers(); }
 bool on_known_floats(const NodeForm& form) { return form.input(0) != nullptr && on_floats(form); }
 bool has_one_output(const NodeForm& form) { return first_is_float(form) && !form.has_output(1) && !form.has_output(2); }
 
