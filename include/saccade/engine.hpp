@@ -30,6 +30,9 @@ enum class Precision : std::uint8_t {
   Fp32,
   Fp16,
   Bf16,
+  // These two are for build(), which calibrates. A quantised model runs in its own with no option.
+  Int8,
+  Fp8,
 };
 
 /// What a tensor's integers stand for: (integer - zero_point) * scale.
@@ -86,6 +89,7 @@ class Engine {
   [[nodiscard]] int max_batch() const;
   /// Such as "cpu" or "cuda:0".
   [[nodiscard]] const std::string& device() const;
+  /// Of a quantised model, that of its layers in floats.
   [[nodiscard]] Precision precision() const;
 
  private:
