@@ -62,7 +62,7 @@ def picture_of(image: Any, bgr: bool = False, *, copy: _core.Copy = _core.Copy.N
         image = image.permute(1, 2, 0) if hasattr(image, "permute") else image.transpose(1, 2, 0)
         shape = image.shape
     if len(shape) == 3 and shape[2] == 4 and not bgr and _has_transparency(image):
-        return _core.Picture(_on_white(image), False, False)
+        return _core.Picture(_on_white(image), False, _core.Copy.NEVER)
     return _core.Picture(image, bgr, copy)
 
 
