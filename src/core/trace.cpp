@@ -69,8 +69,8 @@ void add_name(std::string_view kind, int process, int lane, std::string_view nam
 void add_span(int process, int lane, const char* name, std::string_view detail, Clock::time_point end,
               Microseconds duration) {
   add_event(fmt::format(R"({{"name":"{}","ph":"X","ts":{:.3f},"dur":{:.3f},"pid":{},"tid":{}{}}})", name,
-                        (end - collection().origin.load() - duration).count(), duration.count(), process, lane,
-                        detail.empty() ? "" : fmt::format(R"(,"args":{{"detail":{}}})", json_string(detail))));
+                        Microseconds(end - collection().origin.load() - duration).count(), duration.count(), process,
+                        lane, detail.empty() ? "" : fmt::format(R"(,"args":{{"detail":{}}})", json_string(detail))));
 }
 
 }  // namespace

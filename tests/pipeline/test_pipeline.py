@@ -473,3 +473,11 @@ def test_spans_are_nvtx_ranges(detect, build_dir, tmp_path):
     assert said.count("push infer\n") == said.count("push write\n") == 9
     pushes, pops = (collections.Counter(re.findall(rf"nvtx (\d+) {kind}", said)) for kind in ("push", "pop"))
     assert pushes == pops
+
+
+def test_a_traces_starts_and_lengths_have_one_unit(detect, tmp_path):
+    Image.new("RGB", (128, 64)).save(tmp_path / "a.png")
+    detect("a.png", "--trace", "trace.json")
+    spans = {span["name"]: span for span in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]}
+    outer, inner = spans["infer"], spans["post-process"]
+    assert outer["ts"] < inner["ts"] < inner["ts"] + inner["dur"] < outer["ts"] + outer["dur"]
