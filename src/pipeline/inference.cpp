@@ -1,5 +1,6 @@
 // The second stage: batches from all sources' `decoding` queues, through a device, into their `inferring` queues.
 #include <algorithm>
+#include <utility>
 
 #include "pipeline/batcher.hpp"
 #include "pipeline/run.hpp"
@@ -55,9 +56,11 @@ void infer_frames(Run& run, Device& device) {
     for (Slot* slot : batch)
       inferences.push_back({&slot->frame, run.setup.thresholds, &slot->frame.results, &slot->failure});
     run.work_unlocked(lock, run.summary.inference, [&] { infer_batch(*device.session, inferences); });
+    for (Slot* slot : batch) slot->is_ready = true;
+    // One thread for each source, which wakes more if it needs them.
+    const Source* woken = nullptr;
     for (Slot* slot : batch) {
-      slot->is_ready = true;
-      slot->source->has_results.notify_one();
+      if (std::exchange(woken, slot->source) != slot->source) slot->source->has_results.notify_one();
     }
   }
 }

@@ -101,7 +101,7 @@ struct Setup {
   std::function<Sessions(FirstFrame)> load;
   /// Asked ten times a second. True stops the run: frames that inference has begun are still written.
   std::function<bool()> is_stopped;
-  /// The same, but asked after each frame, on any thread: in a tenth of a second a fast run gets far ahead.
+  /// The same, but asked as frames are written, on any thread: in a tenth of a second a fast run gets far ahead.
   std::function<bool()> has_had_enough;
   /// Called as often, once the model is ready.
   std::function<void(Progress)> on_progress;

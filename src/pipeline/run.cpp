@@ -13,8 +13,8 @@ void Run::stop() {
   changed.notify_all();
 }
 
-double Run::seconds_since(trace::Clock::time_point start) const {
-  return started ? std::chrono::duration<double>(trace::Clock::now() - std::max(start, *started)).count() : 0;
+double Run::seconds_between(trace::Clock::time_point start, trace::Clock::time_point end) const {
+  return started && end > *started ? std::chrono::duration<double>(end - std::max(start, *started)).count() : 0;
 }
 
 void Run::abandon() {

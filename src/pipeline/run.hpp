@@ -39,15 +39,22 @@ struct Run {
 
   void stop();
   /// Time before the model was ready does not count.
-  [[nodiscard]] double seconds_since(trace::Clock::time_point start) const;
+  [[nodiscard]] double seconds_between(trace::Clock::time_point start, trace::Clock::time_point end) const;
+  [[nodiscard]] double seconds_since(trace::Clock::time_point start) const {
+    return seconds_between(start, trace::Clock::now());
+  }
 
+  /// Gives the seconds that it took.
   template <typename Work>
-  void work_unlocked(Lock& lock, Load& load, const Work& work) {
+  double work_unlocked(Lock& lock, Load& load, const Work& work) {
     lock.unlock();
     const trace::Clock::time_point start = trace::Clock::now();
     work();
+    const trace::Clock::time_point end = trace::Clock::now();
     lock.lock();
-    load.worked += seconds_since(start);
+    const double seconds = seconds_between(start, end);
+    load.worked += seconds;
+    return seconds;
   }
 
   // These need it free.

@@ -18,6 +18,7 @@ struct Slot {
   Source* source = nullptr;
   trace::Clock::time_point decoded_at;
   bool is_ready = false;  ///< For the stage that takes it from its queue.
+  bool is_written = false;
   std::optional<std::string> failure;
 
   [[nodiscard]] std::int64_t pixels() const { return std::int64_t{frame.view.width} * frame.view.height; }
@@ -67,6 +68,9 @@ struct Source {
   bool has_lost_frames = false;
   bool is_following = false;
   bool is_writing = false;
+  // How many frames a thread takes at once for these steps.
+  std::size_t frames_to_render = 1;
+  std::size_t frames_to_write = 1;
   std::condition_variable has_room;
   std::condition_variable has_results;
 
