@@ -106,7 +106,7 @@ DecodedFrame PictureReader::decode(std::string_view bytes, std::string_view name
 
 int threads_for_engines(int cores) {
   constexpr int kThreadsForEachCore = 4;
-  // Enough for two full batches, and for as many files being checked.
+  // Enough for every decoder's batch, and for as many files being checked.
   constexpr int kMostThreads = 64;
   return std::max(std::min(kThreadsForEachCore * cores, kMostThreads), cores);
 }

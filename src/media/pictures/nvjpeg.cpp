@@ -1,11 +1,12 @@
 // nvJPEG spreads a batch over the engines. So threads leave their files in a queue, and whichever finds a decoder
-// free gives it all that wait. No thread waits for a batch to fill.
+// free gives it those that wait. No thread waits for a batch to fill.
 #include "media/pictures/nvjpeg.hpp"
 
 #include <nvjpeg.h>
 
 #include <algorithm>
 #include <condition_variable>
+#include <deque>
 #include <list>
 #include <map>
 #include <memory>
@@ -58,13 +59,16 @@ struct Request {
   nvjpegImage_t destination;
   std::optional<gpu::Launch> turning;
   nvjpegStatus_t status = NVJPEG_STATUS_JPEG_NOT_SUPPORTED;
-  bool is_taken = false;
   bool is_over = false;
+  std::exception_ptr error{};
   std::condition_variable changed{};
 };
 
-/// While one prepares its batch on the CPU, or waits for its slowest picture, the other keeps the engines busy.
-constexpr int kBatchDecoders = 2;
+/// The engines take one batch at a time, which a core takes longer to prepare than they do to decode. Each further
+/// decoder adds a tenth of a second to the start.
+constexpr int kBatchDecoders = 3;
+/// Two rounds of Hopper's seven engines. A larger batch is no quicker for each picture, and its first ones wait longer.
+constexpr int kLargestBatch = 14;
 
 /// For one thread at a time. The GPU must be current.
 class BatchDecoder {
@@ -77,9 +81,8 @@ class BatchDecoder {
     SACCADE_NVJPEG_CALL(nvjpegJpegStreamCreate, library, &header);
     header_.reset(header);
     // This makes the state keep its memory in a pool. That grows at need, but stalls a batch for 10 ms each time.
-    constexpr int kUsualBatch = 32;
     constexpr int kUsualSide = 640;
-    SACCADE_NVJPEG_CALL(nvjpegDecodeBatchedPreAllocate, library, state, kUsualBatch, kUsualSide, kUsualSide,
+    SACCADE_NVJPEG_CALL(nvjpegDecodeBatchedPreAllocate, library, state, kLargestBatch, kUsualSide, kUsualSide,
                         NVJPEG_CSS_444, NVJPEG_OUTPUT_RGBI);
   }
 
@@ -164,16 +167,23 @@ class NvjpegEngines final : public JpegEngines {
   }
 
  private:
+  /// The thread whose request is first in the queue runs the next batch.
   void serve(Request& request) {
     std::unique_lock lock(mutex_);
     waiting_.push_back(&request);
-    if (idle_.empty())
-      request.changed.wait(lock, [&] { return request.is_over || (!request.is_taken && !idle_.empty()); });
-    if (request.is_over) return;
-    const std::vector<Request*> batch = std::exchange(waiting_, {});
-    for (Request* taken : batch) taken->is_taken = true;
+    const auto leads = [&] { return !idle_.empty() && !waiting_.empty() && waiting_.front() == &request; };
+    request.changed.wait(lock, [&] { return request.is_over || leads(); });
+    if (!request.is_over) run_batch(lock);
+    if (request.error) std::rethrow_exception(request.error);
+  }
+
+  void run_batch(std::unique_lock<std::mutex>& lock) {
+    const auto end = waiting_.begin() + std::min<std::ptrdiff_t>(std::ssize(waiting_), kLargestBatch);
+    const std::vector<Request*> batch(waiting_.begin(), end);
+    waiting_.erase(waiting_.begin(), end);
     std::list<BatchDecoder> decoder;
     decoder.splice(decoder.end(), idle_, idle_.begin());
+    wake_next_leader();
     lock.unlock();
     std::exception_ptr error;
     try {
@@ -183,12 +193,16 @@ class NvjpegEngines final : public JpegEngines {
     }
     lock.lock();
     idle_.splice(idle_.begin(), decoder);
-    if (!waiting_.empty()) waiting_.front()->changed.notify_one();
+    wake_next_leader();
     for (Request* served : batch) {
       served->is_over = true;
+      served->error = error;
       served->changed.notify_one();
     }
-    if (error) std::rethrow_exception(error);
+  }
+
+  void wake_next_leader() {
+    if (!idle_.empty() && !waiting_.empty()) waiting_.front()->changed.notify_one();
   }
 
   const gpu::Device& device_;
@@ -196,7 +210,7 @@ class NvjpegEngines final : public JpegEngines {
   Owned<nvjpegHandle> library_;
   std::mutex mutex_;
   std::list<BatchDecoder> idle_;
-  std::vector<Request*> waiting_;
+  std::deque<Request*> waiting_;
 };
 
 std::unique_ptr<JpegEngines> start_engines(const gpu::Device& device) {
