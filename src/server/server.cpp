@@ -89,7 +89,11 @@ class Server::State final : public Service {
       return refusal(Status::Forbidden, "without --token-file, the server answers only to the name localhost");
     }
     const Route route = route_of(request.path);
-    if (route.endpoint == Endpoint::None) return refusal(Status::NotFound, "there is no such path");
+    if (route.endpoint == Endpoint::None) {
+      return refusal(
+          Status::NotFound,
+          fmt::format("there is no such path; post to /v2/models/NAME/infer, where NAME is one of {}", names_));
+    }
     if (route.model && find(*route.model) == nullptr) {
       return refusal(Status::NotFound, fmt::format("there is no model '{}'; there are {}", *route.model, names_));
     }

@@ -1,5 +1,6 @@
 """The jobs under examples/, as they stand, and the C++ Stream."""
 
+import json
 import os
 import subprocess
 
@@ -8,8 +9,12 @@ from media.stream_servers import mock_camera
 from pipeline.scenes import lines_of, picture, square_detector, tree, walk
 
 
+def script_env(build_dir, model):
+    return os.environ | {"PATH": f"{build_dir}{os.pathsep}{os.environ['PATH']}", "MODEL": str(model)}
+
+
 def run_script(name, build_dir, folder, model, *arguments):
-    env = os.environ | {"PATH": f"{build_dir}{os.pathsep}{os.environ['PATH']}", "MODEL": str(model)}
+    env = script_env(build_dir, model)
     subprocess.run([ROOT / "examples" / name, *arguments, "--device", "cpu"], cwd=folder, env=env, check=True)
 
 
@@ -35,6 +40,18 @@ def test_label(build_dir, tmp_path, detector):
         "labels/train/a.txt",
         "objects.csv",
     ]
+
+
+def test_serve(build_dir, tmp_path, detector):
+    command = [ROOT / "examples/serve.sh", "--port", "0", "--device", "cpu"]
+    with subprocess.Popen(command, env=script_env(build_dir, detector), stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = f"{server.stdout.readline().strip()}/v2/models/detector/infer?score=0.1"
+            curl = ["curl", "-sf", "--noproxy", "*", "--data-binary", f"@{picture(tmp_path / 'a.jpg')}", url]
+            reply = json.loads(subprocess.check_output(curl))
+        finally:
+            server.terminate()
+    assert ([found["label"] for found in reply["objects"]], server.returncode) == (["person"], 0)
 
 
 def test_camera(run_program, build_dir, tmp_path):
