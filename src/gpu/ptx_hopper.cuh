@@ -113,16 +113,17 @@ SACCADE_DEVICE void wgmma_wait() {
 template <int Columns>
 struct Wgmma;
 
-/// sums = (accumulate ? sums : 0) + a (64 x 16) times b (Columns x 16), both K-major shared-memory descriptors.
+/// sums = (accumulate ? sums : 0) + a (64 rows of 32 bytes) times b (Columns of them), both K-major shared-memory
+/// descriptors. Integers in b are signed, whatever those in a are.
 template <typename T, int Columns>
-SACCADE_DEVICE void wgmma(float (&sums)[Columns / 2], u64 a, u64 b, bool accumulate) {
+SACCADE_DEVICE void wgmma(Sum<T> (&sums)[Columns / 2], u64 a, u64 b, bool accumulate) {
   Wgmma<Columns>::from_shared(T{}, sums, a, b, accumulate);
 }
 
 /// The same with `a` as four registers, laid out as mma.sync takes them. They must not change until the wait.
-/// With `Transposed`, b is 16 x Columns.
+/// With `Transposed`, which is for 16-bit floats, b is 16 x Columns.
 template <typename T, int Columns, bool Transposed = false>
-SACCADE_DEVICE void wgmma_from_registers(float (&sums)[Columns / 2], const u32* a, u64 b, bool accumulate) {
+SACCADE_DEVICE void wgmma_from_registers(Sum<T> (&sums)[Columns / 2], const u32* a, u64 b, bool accumulate) {
   Wgmma<Columns>::template from_registers<Transposed>(T{}, sums, a, b, accumulate);
 }
 
@@ -139,45 +140,52 @@ SACCADE_DEVICE void wgmma_from_registers(float (&sums)[Columns / 2], const u32* 
   SACCADE_NAMES_192                                                              \
   ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111" \
   ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
-#define SACCADE_FOUR(i) "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3])
-#define SACCADE_SIXTEEN(i) SACCADE_FOUR(i), SACCADE_FOUR((i) + 4), SACCADE_FOUR((i) + 8), SACCADE_FOUR((i) + 12)
-#define SACCADE_SUMS_32 SACCADE_SIXTEEN(0)
-#define SACCADE_SUMS_64 SACCADE_SUMS_32, SACCADE_SIXTEEN(16)
-#define SACCADE_SUMS_96 SACCADE_SUMS_64, SACCADE_SIXTEEN(32)
-#define SACCADE_SUMS_112 SACCADE_SUMS_96, SACCADE_FOUR(48), SACCADE_FOUR(52)
-#define SACCADE_SUMS_128 SACCADE_SUMS_96, SACCADE_SIXTEEN(48)
-#define SACCADE_SUMS_192 SACCADE_SUMS_128, SACCADE_SIXTEEN(64), SACCADE_SIXTEEN(80)
-#define SACCADE_SUMS_256 SACCADE_SUMS_192, SACCADE_SIXTEEN(96), SACCADE_SIXTEEN(112)
+// `as` is the constraint of the sums' registers.
+#define SACCADE_FOUR(as, i) as(sums[i]), as(sums[(i) + 1]), as(sums[(i) + 2]), as(sums[(i) + 3])
+#define SACCADE_SIXTEEN(as, i) \
+  SACCADE_FOUR(as, i), SACCADE_FOUR(as, (i) + 4), SACCADE_FOUR(as, (i) + 8), SACCADE_FOUR(as, (i) + 12)
+#define SACCADE_SUMS_32(as) SACCADE_SIXTEEN(as, 0)
+#define SACCADE_SUMS_64(as) SACCADE_SUMS_32(as), SACCADE_SIXTEEN(as, 16)
+#define SACCADE_SUMS_96(as) SACCADE_SUMS_64(as), SACCADE_SIXTEEN(as, 32)
+#define SACCADE_SUMS_112(as) SACCADE_SUMS_96(as), SACCADE_FOUR(as, 48), SACCADE_FOUR(as, 52)
+#define SACCADE_SUMS_128(as) SACCADE_SUMS_96(as), SACCADE_SIXTEEN(as, 48)
+#define SACCADE_SUMS_192(as) SACCADE_SUMS_128(as), SACCADE_SIXTEEN(as, 64), SACCADE_SIXTEEN(as, 80)
+#define SACCADE_SUMS_256(as) SACCADE_SUMS_192(as), SACCADE_SIXTEEN(as, 96), SACCADE_SIXTEEN(as, 112)
 
-#define SACCADE_WGMMA_START(type, columns, flag)                                                                 \
-  "{\n.reg .pred p;\nsetp.ne.u32 p, %" #flag ", 0;\nwgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." #type \
-  "." #type " {" SACCADE_NAMES_##columns "}, "
+#define SACCADE_WGMMA_START(types, columns, flag)                                                     \
+  "{\n.reg .pred p;\nsetp.ne.u32 p, %" #flag ", 0;\nwgmma.mma_async.sync.aligned.m64n" #columns types \
+  " {" SACCADE_NAMES_##columns "}, "
 
-// i0 to i6 are the numbers of the operands that follow the sums. Templates cost no time to compile unless used.
-#define SACCADE_WGMMAS_OF(type, columns, i0, i1, i2, i3, i4, i5, i6)                                      \
-  template <typename Sums>                                                                                \
-  SACCADE_DEVICE static void from_shared(type, Sums& sums, u64 a, u64 b, u32 accumulate) {                \
-    asm volatile(SACCADE_WGMMA_START(type, columns, i0) "%" #i1 ", %" #i2 ", p, 1, 1, 0, 0;\n}"           \
-                 : SACCADE_SUMS_##columns                                                                 \
-                 : "r"(accumulate), "l"(a), "l"(b));                                                      \
-  }                                                                                                       \
-  template <int Transposed, typename Sums>                                                                \
-  SACCADE_DEVICE static void from_registers(type, Sums& sums, const u32* a, u64 b, u32 accumulate) {      \
-    asm volatile(SACCADE_WGMMA_START(type, columns, i0) "{%" #i1 ", %" #i2 ", %" #i3 ", %" #i4 "}, %" #i5 \
-                                                        ", p, 1, 1, %" #i6 ";\n}"                         \
-                 : SACCADE_SUMS_##columns                                                                 \
-                 : "r"(accumulate), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(Transposed)); \
+// i0 to i5 are the numbers of the operands that follow the sums, and each `end` has the arguments that only some types
+// take. Templates cost no time to compile unless used.
+#define SACCADE_WGMMAS_OF(type, types, as, shared_end, registers_end, columns, i0, i1, i2, i3, i4, i5)     \
+  template <typename Sums>                                                                                 \
+  SACCADE_DEVICE static void from_shared(type, Sums& sums, u64 a, u64 b, u32 accumulate) {                 \
+    asm volatile(SACCADE_WGMMA_START(types, columns, i0) "%" #i1 ", %" #i2 ", p" shared_end ";\n}"         \
+                 : SACCADE_SUMS_##columns(as)                                                              \
+                 : "r"(accumulate), "l"(a), "l"(b));                                                       \
+  }                                                                                                        \
+  template <int Transposed, typename Sums>                                                                 \
+  SACCADE_DEVICE static void from_registers(type, Sums& sums, const u32* a, u64 b, u32 accumulate) {       \
+    asm volatile(SACCADE_WGMMA_START(types, columns, i0) "{%" #i1 ", %" #i2 ", %" #i3 ", %" #i4 "}, %" #i5 \
+                                                         ", p" registers_end ";\n}"                        \
+                 : SACCADE_SUMS_##columns(as)                                                              \
+                 : "r"(accumulate), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(Transposed));  \
   }
-#define SACCADE_DEFINE_WGMMAS(columns, ...)       \
-  template <>                                     \
-  struct Wgmma<columns> {                         \
-    SACCADE_WGMMAS_OF(f16, columns, __VA_ARGS__)  \
-    SACCADE_WGMMAS_OF(bf16, columns, __VA_ARGS__) \
+// `last` is the number of the operand that says whether b is transposed.
+#define SACCADE_DEFINE_WGMMAS(columns, last, ...)                                                               \
+  template <>                                                                                                   \
+  struct Wgmma<columns> {                                                                                       \
+    SACCADE_WGMMAS_OF(f16, "k16.f32.f16.f16", "+f", ", 1, 1, 0, 0", ", 1, 1, %" #last, columns, __VA_ARGS__)    \
+    SACCADE_WGMMAS_OF(bf16, "k16.f32.bf16.bf16", "+f", ", 1, 1, 0, 0", ", 1, 1, %" #last, columns, __VA_ARGS__) \
+    SACCADE_WGMMAS_OF(e4m3, "k32.f32.e4m3.e4m3", "+f", ", 1, 1", ", 1, 1", columns, __VA_ARGS__)                \
+    SACCADE_WGMMAS_OF(qi8, "k32.s32.s8.s8", "+r", "", "", columns, __VA_ARGS__)                                 \
+    SACCADE_WGMMAS_OF(qu8, "k32.s32.u8.s8", "+r", "", "", columns, __VA_ARGS__)                                 \
   };
-SACCADE_DEFINE_WGMMAS(32, 16, 17, 18, 19, 20, 21, 22)
-SACCADE_DEFINE_WGMMAS(64, 32, 33, 34, 35, 36, 37, 38)
-SACCADE_DEFINE_WGMMAS(96, 48, 49, 50, 51, 52, 53, 54)
-SACCADE_DEFINE_WGMMAS(112, 56, 57, 58, 59, 60, 61, 62)
-SACCADE_DEFINE_WGMMAS(128, 64, 65, 66, 67, 68, 69, 70)
-SACCADE_DEFINE_WGMMAS(192, 96, 97, 98, 99, 100, 101, 102)
-SACCADE_DEFINE_WGMMAS(256, 128, 129, 130, 131, 132, 133, 134)
+SACCADE_DEFINE_WGMMAS(32, 22, 16, 17, 18, 19, 20, 21)
+SACCADE_DEFINE_WGMMAS(64, 38, 32, 33, 34, 35, 36, 37)
+SACCADE_DEFINE_WGMMAS(96, 54, 48, 49, 50, 51, 52, 53)
+SACCADE_DEFINE_WGMMAS(112, 62, 56, 57, 58, 59, 60, 61)
+SACCADE_DEFINE_WGMMAS(128, 70, 64, 65, 66, 67, 68, 69)
+SACCADE_DEFINE_WGMMAS(192, 102, 96, 97, 98, 99, 100, 101)
+SACCADE_DEFINE_WGMMAS(256, 134, 128, 129, 130, 131, 132, 133)

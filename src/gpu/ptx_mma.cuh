@@ -1,7 +1,7 @@
 // PTX for tensor-core kernels. A `shared` argument is an address from shared_address().
 #pragma once
 
-#include "gpu/prelude.cuh"
+#include "gpu/codes.cuh"
 
 SACCADE_DEVICE u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
 
@@ -66,7 +66,27 @@ SACCADE_DEVICE void mma(float* sums, const u32 (&a)[4], u32 b0, u32 b1);
 SACCADE_DEFINE_MMA(f16, "m16n8k16.row.col.f32.f16.f16")
 SACCADE_DEFINE_MMA(bf16, "m16n8k16.row.col.f32.bf16.bf16")
 SACCADE_DEFINE_MMA(float, "m16n8k8.row.col.f32.tf32.tf32")
+#if __CUDA_ARCH__ >= 890
+SACCADE_DEFINE_MMA(e4m3, "m16n8k32.row.col.f32.e4m3.e4m3")
+#endif
 #undef SACCADE_DEFINE_MMA
+
+#define SACCADE_INTEGER_MMA(type)                                               \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." type                             \
+      ".s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])              \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+
+/// The same for integers. b is signed, whatever a is.
+template <typename T>
+SACCADE_DEVICE void mma(int* sums, const u32 (&a)[4], u32 b0, u32 b1) {
+  if constexpr (kIsSame<T, qi8>) {
+    SACCADE_INTEGER_MMA("s8");
+  } else {
+    SACCADE_INTEGER_MMA("u8");
+  }
+}
+#undef SACCADE_INTEGER_MMA
 
 #else
 
@@ -82,6 +102,22 @@ SACCADE_DEVICE void mma_16_bytes(float* sums, u32 upper_rows, u32 lower_rows, u3
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(upper_rows), "r"(lower_rows), "r"(columns));
 }
+
+#define SACCADE_INTEGER_MMA(type)                                                            \
+  asm("mma.sync.aligned.m8n8k16.row.col.s32." type ".s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};" \
+      : "+r"(sums[0]), "+r"(sums[1])                                                         \
+      : "r"(rows), "r"(columns))
+
+/// sums[0..1] += 8 rows of 16 integers times 8 columns of signed ones.
+template <typename T>
+SACCADE_DEVICE void mma_8_rows(int* sums, u32 rows, u32 columns) {
+  if constexpr (kIsSame<T, qi8>) {
+    SACCADE_INTEGER_MMA("s8");
+  } else {
+    SACCADE_INTEGER_MMA("u8");
+  }
+}
+#undef SACCADE_INTEGER_MMA
 
 #include "gpu/turing.cuh"
 

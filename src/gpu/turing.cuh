@@ -73,3 +73,9 @@ SACCADE_DEVICE void mma(float* sums, const u32 (&a)[4], u32 b0, u32 b1) {
     }
   }
 }
+
+template <typename T>
+SACCADE_DEVICE void mma(int* sums, const u32 (&a)[4], u32 b0, u32 b1) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i) mma_8_rows<T>(sums + i % 2 * 2, a[i], i < 2 ? b0 : b1);
+}

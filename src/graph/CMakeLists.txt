@@ -6,6 +6,7 @@ saccade_module(graph
     expr_walk.cpp
     graph.cpp
     interpreter.cpp
+    quantisation.cpp
   USES saccade_core)
 # Their loops run over all weights, and are too slow unless vectorised, in any kind of build.
 set_source_files_properties(evaluate.cpp interpreter.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -63,6 +63,9 @@ enum class Op : std::uint8_t {
   Atan,
   RoundToFloat16,
   RoundToBFloat16,
+  // See quantisation.hpp. All arguments but the first are literals.
+  Quantise,          ///< x, the scale, and the zero point of codes from 0 to 255.
+  QuantiseToFloat8,  ///< x and the scale.
 
   // Booleans out.
   Less,

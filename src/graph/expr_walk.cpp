@@ -85,11 +85,12 @@ bool depends_on(const Expr& x, const Expr& variable) {
 
 std::string to_string(const Expr& x) {
   static constexpr std::array kNames{
-      "literal", "variable", "load",       "linear",     "floor_div", "floor_mod",  "wrap",  "mul",   "min",  "max",
-      "abs",     "add",      "sub",        "div",        "pow",       "fmod",       "neg",   "floor", "ceil", "round",
-      "sqrt",    "exp",      "log",        "erf",        "sigmoid",   "tanh",       "sin",   "cos",   "tan",  "asin",
-      "acos",    "atan",     "round_fp16", "round_bf16", "less",      "less_equal", "equal", "and",   "or",   "not",
-      "select",  "convert",  "sum",        "product",    "least",     "greatest"};
+      "literal",    "variable",   "load",     "linear",       "floor_div", "floor_mod",  "wrap",  "mul",
+      "min",        "max",        "abs",      "add",          "sub",       "div",        "pow",   "fmod",
+      "neg",        "floor",      "ceil",     "round",        "sqrt",      "exp",        "log",   "erf",
+      "sigmoid",    "tanh",       "sin",      "cos",          "tan",       "asin",       "acos",  "atan",
+      "round_fp16", "round_bf16", "quantise", "quantise_fp8", "less",      "less_equal", "equal", "and",
+      "or",         "not",        "select",   "convert",      "sum",       "product",    "least", "greatest"};
   static_assert(kNames.size() == static_cast<std::size_t>(Op::ReduceMax) + 1);
   if (x->op == Op::Literal) return x->type == Scalar::Float ? fmt::format("{}f", x->real) : std::to_string(x->integer);
   if (x->op == Op::Variable) return fmt::format("{}{}", x->integer < kFirstBoundVariable ? 'i' : 'r', x->integer);

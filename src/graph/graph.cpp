@@ -144,7 +144,11 @@ std::string to_string(const Graph& graph) {
   std::string text;
   for (ValueId id = 0; id < graph.size(); ++id) {
     const Value& value = graph[id];
-    text += fmt::format("%{} {}{} = ", id, name_of(value.dtype), to_string(value.shape));
+    text += fmt::format("%{} {}{}", id, name_of(value.dtype), to_string(value.shape));
+    if (const std::optional<Quantisation>& type = value.quantisation) {
+      text += fmt::format(" as {} * ({} - {})", type->scale, name_of(type->code), type->zero);
+    }
+    text += " = ";
     if (const auto* compute = graph.as<Compute>(id)) {
       text += to_string(compute->body);
     } else {

@@ -11,6 +11,7 @@
 
 #include "core/tensor.hpp"
 #include "graph/expr.hpp"
+#include "graph/quantisation.hpp"
 
 // The IR: tensors of static shape, each defined by one of a few primitives that all ONNX operators are lowered to.
 namespace saccade::graph {
@@ -110,6 +111,8 @@ struct Value {
   DType dtype = DType::Float32;
   Shape shape;
   Definition definition;
+  /// Of a float that 8 bits can hold. It follows from the definition, and is set between passes.
+  std::optional<Quantisation> quantisation;
 };
 
 /// Says that only the first `count` (an Int64 scalar) entries along one axis of a value mean anything.

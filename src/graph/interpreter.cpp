@@ -10,6 +10,7 @@
 #include "core/error.hpp"
 #include "core/numeric.hpp"
 #include "core/parallel.hpp"
+#include "graph/quantisation.hpp"
 
 namespace saccade::graph {
 namespace {
@@ -96,6 +97,11 @@ Int floor_remainder(Int a, Int b) { return b == 0 ? 0 : wrapping_add(a, -wrappin
 
 float lesser(float a, float b) { return a < b || std::isnan(a) ? a : b; }
 float greater(float a, float b) { return a > b || std::isnan(a) ? a : b; }
+
+float quantise(float x, float scale, float zero) {
+  return std::clamp(nearbyintf(x / scale), -zero, 255 - zero) * scale;
+}
+float quantise_to_float8(float x, float scale) { return round_to_float8(x / scale) * scale; }
 
 using FloatFunction = float (*)(float);
 
@@ -277,6 +283,10 @@ class Machine {
         return map(result, powf, a, b);
       case Op::Fmod:
         return map(result, fmodf, a, b);
+      case Op::Quantise:
+        return map(result, quantise, a, floats(step.arguments[1]), b);
+      case Op::QuantiseToFloat8:
+        return map(result, quantise_to_float8, a, b);
       case Op::Less:
         return map(integers(number), std::less(), a, b);
       case Op::LessEqual:

@@ -45,7 +45,7 @@ struct AsyncCopy {
 struct Wgmma {
   Operand type;
   Word columns;
-  float* sums;
+  void* sums;
   Wide a;
   Wide b;
   bool accumulate;

@@ -10,52 +10,74 @@ namespace {
 
 constexpr Word kWholeWarp = ~0U;
 
-/// Eight 32-bit words, each of one or two elements.
+/// Eight 32-bit words, each of one, two or four elements.
 struct alignas(32) Words {
   std::array<Word, 8> at;
 };
 
-/// The first and the second element of each word. TF32 has one, whose low 13 bits are dropped.
-struct Elements {
-  __m256 first;
-  __m256 second;
+/// One element of each of eight words.
+struct alignas(32) Floats {
+  std::array<float, 8> at;
 };
+
+/// The first elements of the words, then the second, and so on. TF32 has one, whose low 13 bits are dropped.
+using Elements = std::array<Floats, 4>;
+
+bool is_integer(Operand type) { return type == Operand::kSigned || type == Operand::kUnsigned; }
+std::size_t elements_in_word(Operand type) { return type == Operand::kTf32 ? 1 : type >= Operand::kFloat8 ? 4 : 2; }
+
+/// The highest byte of each word.
+__m256 widen_byte(Operand type, __m256i bits) {
+  if (type == Operand::kSigned) return _mm256_cvtepi32_ps(_mm256_srai_epi32(bits, 24));
+  if (type == Operand::kUnsigned) return _mm256_cvtepi32_ps(_mm256_srli_epi32(bits, 24));
+  const __m256i placed = _mm256_srai_epi32(bits, 4) & _mm256_set1_epi32(static_cast<int>(0x87f00000));
+  const __m256i is_nan = _mm256_cmpeq_epi32(_mm256_slli_epi32(placed, 1), _mm256_set1_epi32(0x0fe00000));
+  return _mm256_castsi256_ps(placed | is_nan) * 0x1p120F;
+}
 
 Elements widen(Operand type, const Words& words) {
   const __m256i bits = _mm256_load_si256(reinterpret_cast<const __m256i*>(words.at.data()));
   const auto keep = [bits](Word mask) { return _mm256_and_si256(bits, _mm256_set1_epi32(static_cast<int>(mask))); };
-  if (type == Operand::kTf32) return {_mm256_castsi256_ps(keep(0xffffe000)), _mm256_setzero_ps()};
-  if (type == Operand::kBfloat16) {
-    return {_mm256_castsi256_ps(_mm256_slli_epi32(bits, 16)), _mm256_castsi256_ps(keep(0xffff0000))};
+  Elements elements;
+  const auto set = [&](std::size_t i, __m256 values) { _mm256_store_ps(elements[i].at.data(), values); };
+  if (type == Operand::kTf32) {
+    set(0, _mm256_castsi256_ps(keep(0xffffe000)));
+  } else if (type == Operand::kBfloat16) {
+    set(0, _mm256_castsi256_ps(_mm256_slli_epi32(bits, 16)));
+    set(1, _mm256_castsi256_ps(keep(0xffff0000)));
+  } else if (type == Operand::kFloat16) {
+    const __m256i sorted =
+        _mm256_permute4x64_epi64(_mm256_packus_epi32(keep(0xffff), _mm256_srli_epi32(bits, 16)), 0xd8);
+    set(0, _mm256_cvtph_ps(_mm256_castsi256_si128(sorted)));
+    set(1, _mm256_cvtph_ps(_mm256_extracti128_si256(sorted, 1)));
+  } else {
+    for (int byte = 0; byte < 4; ++byte) set(byte, widen_byte(type, _mm256_slli_epi32(bits, 24 - 8 * byte)));
   }
-  const __m256i sorted = _mm256_permute4x64_epi64(_mm256_packus_epi32(keep(0xffff), _mm256_srli_epi32(bits, 16)), 0xd8);
-  return {_mm256_cvtph_ps(_mm256_castsi256_si128(sorted)), _mm256_cvtph_ps(_mm256_extracti128_si256(sorted, 1))};
+  return elements;
 }
 
-/// A warp's 16 rows of A, 32 bytes each.
+/// A warp's 16 rows of A, 32 bytes each. Floats hold the sum of one instruction's integer products exactly.
 class WarpRows {
  public:
   WarpRows(Operand type, const std::array<Words, 16>& rows) : type_(type) {
-    for (std::size_t row = 0; row < 16; ++row) {
-      const Elements elements = widen(type, rows[row]);
-      _mm256_storeu_ps(first_[row].data(), elements.first);
-      _mm256_storeu_ps(second_[row].data(), elements.second);
-    }
+    for (std::size_t row = 0; row < 16; ++row) rows_[row] = widen(type, rows[row]);
   }
 
   /// `b[w]` holds word w of each of 8 columns. The results go to sums[lane][offset] and the three after it.
-  void multiply(const std::array<Words, 8>& b, const std::array<float*, 32>& sums, std::size_t offset,
+  void multiply(const std::array<Words, 8>& b, const std::array<void*, 32>& sums, std::size_t offset,
                 bool accumulate) const {
     std::array<Elements, 8> columns;
-    for (std::size_t word = 0; word < 8; ++word) columns[word] = widen(type_, b[word]);
+    for (std::size_t word = 0; word < 8; ++word) {
+      columns[word] = widen(is_integer(type_) ? Operand::kSigned : type_, b[word]);
+    }
     for (std::size_t row = 0; row < 8; ++row) {
       const __m256d upper = _mm256_castps_pd(dot(row, columns));
       const __m256d lower = _mm256_castps_pd(dot(row + 8, columns));
       const __m256 even = _mm256_castpd_ps(_mm256_unpacklo_pd(upper, lower));
       const __m256 odd = _mm256_castpd_ps(_mm256_unpackhi_pd(upper, lower));
       const auto store = [&](std::size_t lane, __m128 products) {
-        float* target = sums[row * 4 + lane] + offset;
-        _mm_storeu_ps(target, accumulate ? _mm_loadu_ps(target) + products : products);
+        float* target = static_cast<float*>(sums[row * 4 + lane]) + offset;
+        _mm_storeu_ps(target, add(accumulate ? _mm_loadu_ps(target) : _mm_setzero_ps(), products));
       };
       store(0, _mm256_castps256_ps128(even));
       store(1, _mm256_castps256_ps128(odd));
@@ -65,20 +87,28 @@ class WarpRows {
   }
 
  private:
+  /// `sums` may be the bits of integers.
+  [[nodiscard]] __m128 add(__m128 sums, __m128 products) const {
+    if (!is_integer(type_)) return sums + products;
+    return _mm_castsi128_ps(_mm_add_epi32(_mm_castps_si128(sums), _mm_cvtps_epi32(products)));
+  }
+
   [[nodiscard]] __m256 dot(std::size_t row, const std::array<Elements, 8>& columns) const {
-    __m256 first = _mm256_setzero_ps();
-    __m256 second = _mm256_setzero_ps();
+    __m256 total = _mm256_setzero_ps();
+    for (std::size_t i = 0; i < elements_in_word(type_); ++i) {
+      __m256 part = _mm256_setzero_ps();
 #pragma GCC unroll 8
-    for (std::size_t word = 0; word < 8; ++word) {
-      first = _mm256_fmadd_ps(_mm256_set1_ps(first_[row][word]), columns[word].first, first);
-      second = _mm256_fmadd_ps(_mm256_set1_ps(second_[row][word]), columns[word].second, second);
+      for (std::size_t word = 0; word < 8; ++word) {
+        part =
+            _mm256_fmadd_ps(_mm256_set1_ps(rows_[row][i].at[word]), _mm256_load_ps(columns[word][i].at.data()), part);
+      }
+      total += part;
     }
-    return first + second;
+    return total;
   }
 
   Operand type_;
-  std::array<std::array<float, 8>, 16> first_;
-  std::array<std::array<float, 8>, 16> second_;
+  std::array<Elements, 16> rows_;
 };
 
 void require_whole_warp(Word lanes) {
@@ -110,7 +140,7 @@ void load_for_warp(const Requests& requests, Word lanes) {
 
 struct Mma {
   Operand type;
-  float* sums;
+  void* sums;
   const Word* a;
   Word b0;
   Word b1;
@@ -124,7 +154,7 @@ void mma_for_warp(const Requests& requests, Word lanes) {
   require_whole_warp(lanes);
   std::array<Words, 16> a;
   std::array<Words, 8> b;
-  std::array<float*, 32> sums;
+  std::array<void*, 32> sums;
   for (std::size_t lane = 0; lane < 32; ++lane) {
     const Mma& request = *static_cast<Mma*>(requests[lane]);
     const std::size_t group = lane / 4;
@@ -199,7 +229,7 @@ class SharedMatrix {
 
 void run_wgmma(const Thread* warp, std::size_t number) {
   const Wgmma& operation = warp->wgmmas.operations[number];
-  std::array<float*, 32> sums;
+  std::array<void*, 32> sums;
   std::uint64_t issued_at = operation.issued_at;
   for (std::size_t lane = 0; lane < 32; ++lane) {
     const Wgmma& other = warp[lane].wgmmas.operations[number];
@@ -252,18 +282,18 @@ void load_matrices(Word (&fragment)[4], Word shared, bool transposed) {
   meet(kWholeWarp, transposed ? load_for_warp<true> : load_for_warp<false>, &request);
 }
 
-void mma(Operand type, float* sums, const Word (&a)[4], Word b0, Word b1) {
+void mma(Operand type, void* sums, const Word (&a)[4], Word b0, Word b1) {
   Mma request{type, sums, a, b0, b1};
   meet(kWholeWarp, mma_for_warp, &request);
 }
 
 void wgmma_fence() { machine.current->wgmma_fenced = true; }
 
-void wgmma(Operand type, Word columns, float* sums, Wide a, Wide b, bool accumulate) {
+void wgmma(Operand type, Word columns, void* sums, Wide a, Wide b, bool accumulate) {
   issue({type, columns, sums, a, b, accumulate, machine.clock});
 }
 
-void wgmma(Operand type, Word columns, float* sums, const Word* a, Wide b, bool b_is_transposed, bool accumulate) {
+void wgmma(Operand type, Word columns, void* sums, const Word* a, Wide b, bool b_is_transposed, bool accumulate) {
   issue({type, columns, sums, 0, b, accumulate, machine.clock, a, b_is_transposed});
 }
 

@@ -132,5 +132,5 @@ def test_the_graph_is_dumped_after_each_pass_by_its_name(optimise, tmp_path):
     optimise(m, m.Mul(conv(m, m.input(1, 8, 4, 4), 8, 8), 2.0))
     dumps = {path.name: path.read_text() for path in (tmp_path / "dump").iterdir()}
     assert "mul(" in dumps["1x8x4x4-00-lowered.txt"]
-    assert "mul(" not in dumps["1x8x4x4-06-fold_into_weights.txt"]
+    assert "mul(" not in dumps["1x8x4x4-07-fold_into_weights.txt"]
     assert any(name.endswith(".cu") and "__global__" in text for name, text in dumps.items())

@@ -1,6 +1,7 @@
 #include "graph/analysis/formulas.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace saccade::graph {
 
@@ -32,6 +33,13 @@ std::vector<Expr> jumps_in(const Expr& x) {
     if (is_discrete && node->arguments[0]->type == Scalar::Float) jumps.push_back(node);
   });
   return jumps;
+}
+
+Expr pooled_term(const Expr& x) {
+  const Expr& term = x->arguments[0];
+  const bool is_padded =
+      term->op == Op::Select && term->arguments[2] == Expr(-INFINITY) && loads_in(term->arguments[0]).empty();
+  return is_padded ? term->arguments[1] : term;
 }
 
 std::optional<ChannelMap> as_channel_map(const Expr& body, const Expr& x, int channel_axis,

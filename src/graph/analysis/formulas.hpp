@@ -15,6 +15,8 @@ std::vector<Expr> loads_of(const Expr& x, ValueId id);
 std::vector<Expr> reductions_in(const Expr& x);
 /// The parts of x that round a float or test it for equality, so that a small error in it can become a large one.
 std::vector<Expr> jumps_in(const Expr& x);
+/// The term of a ReduceMax, without the minus infinity that stands in a pool's padding.
+Expr pooled_term(const Expr& x);
 /// The number of values that a Variable runs over.
 inline std::int64_t extent_of(const Expr& variable) { return variable->range.high + 1; }
 inline std::int64_t extent_of_reduction(const Expr& x) { return extent_of(x->arguments[1]); }

@@ -24,6 +24,9 @@ bool is_same_position(const Graph& graph, const Expr& x, const Shape& shape);
 /// Whether x repeats each pixel of an [N,C,H,W] value 2 x 2 times, for a reader of this shape.
 bool is_enlargement(const Graph& graph, const Expr& x, const Shape& shape);
 
+/// The channels in 16 bytes of a GEMM's input, at which its pixels and groups must start.
+inline std::int64_t channel_alignment(const Value& value) { return value.quantisation ? 16 : 8; }
+
 /// A Conv, or a MatMul: what runs on tensor cores.
 struct Gemm {
   ValueId input;

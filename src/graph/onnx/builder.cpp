@@ -229,6 +229,11 @@ std::shared_ptr<const Tensor> Builder::folded(const Operand& x) const {
   return constant != nullptr && !x.is_ragged() ? constant->tensor : nullptr;
 }
 
+Expr Builder::formula_of(const Operand& x) const {
+  const auto* compute = graph_.as<Compute>(x.id);
+  return compute != nullptr ? compute->body : Expr();
+}
+
 std::optional<Indices> Builder::elements_from_sizes(const Value& value) const {
   const auto is_traced = [&](ValueId id) { return graph_.constant(id) != nullptr || facts_[id].elements; };
   const std::int64_t count = element_count(value.shape);

@@ -47,6 +47,7 @@ class Builder {
   /// Names the values that are made from now on.
   void set_name(std::string name) { name_ = std::move(name); }
 
+  [[nodiscard]] Operand operand(ValueId id);
   Operand input(DType dtype, Shape shape);
   Operand constant(std::shared_ptr<const Tensor> tensor);
   Operand constant(Tensor tensor);
@@ -63,6 +64,8 @@ class Builder {
   const Tensor* fold(const Operand& x);
   /// The same, but null for a value that has not been folded yet.
   [[nodiscard]] std::shared_ptr<const Tensor> folded(const Operand& x) const;
+  /// Null unless the value is a Compute.
+  [[nodiscard]] Expr formula_of(const Operand& x) const;
   /// Whether the value is known to follow from constants and sizes alone.
   [[nodiscard]] bool ignores_data(const Operand& x) const { return is_known(x.id) || facts_[x.id].elements; }
   /// The elements of a small value that follows from constants and sizes alone.
@@ -85,7 +88,6 @@ class Builder {
     std::optional<Indices> elements;
   };
 
-  [[nodiscard]] Operand operand(ValueId id);
   Operand append(Value value, Facts facts);
   [[nodiscard]] Expr load(ValueId id, const Indices& at) const;
   [[nodiscard]] bool is_known(ValueId id) const;

@@ -247,9 +247,11 @@ class Translator {
   int node_count_ = 0;
 };
 
-std::size_t bytes_of(const Weights& weights) {
+/// Those of a type that has no dtype stay in the message.
+std::size_t weight_bytes_of(const Model::Contents& contents) {
   std::size_t bytes = 0;
-  for (const auto& entry : weights) bytes += entry.second->bytes.size();
+  for (const auto& entry : contents.weights) bytes += entry.second->bytes.size();
+  for (const proto::TensorProto& tensor : contents.message.graph().initializer()) bytes += tensor.raw_data().size();
   return bytes;
 }
 
@@ -290,7 +292,7 @@ const OperatorTable& operators() {
 }  // namespace onnx
 
 Graph Model::lower(const std::vector<Shape>& input_shapes) const try {
-  onnx::Builder builder(onnx::bytes_of(contents_->weights));
+  onnx::Builder builder(onnx::weight_bytes_of(*contents_));
   onnx::Scope scope = onnx::scope_of_inputs(*this, input_shapes, builder);
   const std::vector<onnx::Item> results =
       onnx::Translator(contents_->message, contents_->weights, builder).lower_graph(contents_->message.graph(), scope);
@@ -307,7 +309,7 @@ Graph Model::lower(const std::vector<Shape>& input_shapes) const try {
 
 ModelFacts infer_facts(const Model& model, const std::vector<Shape>& input_shapes) {
   const Model::Contents& contents = model.contents();
-  onnx::Builder builder(onnx::bytes_of(contents.weights));
+  onnx::Builder builder(onnx::weight_bytes_of(contents));
   onnx::Scope scope = onnx::scope_of_inputs(model, input_shapes, builder);
   onnx::Translator(contents.message, contents.weights, builder).lower_supported(contents.message.graph(), scope);
   ModelFacts facts;

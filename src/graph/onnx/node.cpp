@@ -22,6 +22,7 @@ NeedsConstant::NeedsConstant(int input, std::string_view role)
 Operand constant_of(Builder& builder, const Weights& weights, const proto::TensorProto& tensor) {
   const auto found = weights.find(&tensor);
   if (found == weights.end()) {
+    if (tensor.data_type() == proto::TensorProto::FLOAT8E4M3FN) return builder.constant(read_float8(tensor));
     fail("the tensor '{}' has the element type {}, which is not supported", tensor.name(),
          type_name(tensor.data_type()));
   }

@@ -7,6 +7,8 @@
 #include <fstream>
 
 #include "core/error.hpp"
+#include "core/numeric.hpp"
+#include "graph/quantisation.hpp"
 
 namespace saccade::graph::onnx {
 namespace {
@@ -174,6 +176,20 @@ int onnx_type_of(DType dtype) {
 std::string type_name(std::int64_t onnx_type) {
   if (onnx_type < TensorProto::DataType_MIN || onnx_type > TensorProto::DataType_MAX) return std::to_string(onnx_type);
   return TensorProto::DataType_Name(static_cast<TensorProto::DataType>(onnx_type));
+}
+
+Tensor read_float8(const TensorProto& tensor) {
+  std::array<std::uint16_t, 256> halves{};
+  for (std::size_t bits = 0; bits < halves.size(); ++bits) {
+    halves[bits] = to_float16(from_float8(static_cast<std::uint8_t>(bits)));
+  }
+  Tensor codes;
+  naming_tensor(tensor, [&] { codes = read_embedded(tensor, DType::UInt8); });
+  Tensor widened = Tensor::zeros(DType::Float16, codes.shape);
+  for (std::size_t i = 0; i < codes.bytes.size(); ++i) {
+    std::memcpy(&widened.bytes[i * 2], &halves[std::to_integer<std::size_t>(codes.bytes[i])], 2);
+  }
+  return widened;
 }
 
 Weights extract_weights(const std::vector<TensorProto*>& tensors, const std::optional<fs::path>& model_path) {

@@ -87,8 +87,8 @@ void align_concat_parts(Graph& graph) {
   const auto is_dense_convolution = [&](ValueId id) {
     return graph.as<Conv>(id) != nullptr && graph.as<Conv>(id)->groups == 1;
   };
-  const auto is_even = [&](ValueId part) { return graph[part].shape[1] % 8 == 0; };
   for (ValueId id = 0; id < std::ssize(users); ++id) {
+    const auto is_even = [&](ValueId part) { return graph[part].shape[1] % channel_alignment(graph[id]) == 0; };
     const auto* concat = graph.as<Concat>(id);
     if (concat == nullptr || concat->axis != 1 || !std::ranges::all_of(users[id], is_dense_convolution) ||
         std::ranges::is_partitioned(concat->parts, is_even)) {
@@ -120,6 +120,9 @@ void dissolve_concats(Graph& graph) {
   const std::vector<ValueId> epilogues = find_epilogues(graph, users);
   const auto needs_own_kernel = [&](ValueId id) {
     const Expr body = body_of(graph, id);
+    // A GEMM's kernel can store its result a second time, rounded to another type.
+    const Expr rounded = body && quantisation_of(body) ? body->arguments[0] : Expr();
+    if (is_same_position(graph, rounded, graph[id].shape) && epilogues[rounded->value] >= 0) return true;
     if (body) return epilogues[id] >= 0 || !reductions_in(body).empty();
     return graph.as<Input>(id) == nullptr && graph.constant(id) == nullptr;
   };

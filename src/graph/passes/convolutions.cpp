@@ -31,9 +31,10 @@ Tensor rounded_filters(const Tensor& weights, DType half) {
 void make_formula(Graph& graph, ValueId id, DType half) {
   Value value = graph[id];
   ValueId& weights = std::get<Conv>(value.definition).weights;
-  // They are read for every pixel, so their width matters.
+  // They are read for every pixel, so their width matters. But a quantised layer must round as its model does.
   constexpr float kLargestHalf = 65504;
-  if (half != DType::Float32 && largest_magnitude(*graph.constant(weights)) <= kLargestHalf) {
+  const bool is_quantised = graph[graph.as<Conv>(id)->input].quantisation.has_value();
+  if (half != DType::Float32 && !is_quantised && largest_magnitude(*graph.constant(weights)) <= kLargestHalf) {
     weights = graph.add_constant(graph[weights].name, rounded_filters(*graph.constant(weights), half));
   }
   graph.values[id].definition = Compute{as_expression(graph, value)};
@@ -45,9 +46,10 @@ void widen_groups(Graph& graph, ValueId id) {
   Shape shape = graph[conv.weights].shape;
   const std::int64_t filters = shape[0] / conv.groups;
   const std::int64_t members = shape[1];
+  const std::int64_t alignment = channel_alignment(graph[conv.input]);
   std::int64_t joined = 1;
   while (joined < conv.groups &&
-         (conv.groups % joined != 0 || joined * filters % 32 != 0 || joined * members % 8 != 0)) {
+         (conv.groups % joined != 0 || joined * filters % 32 != 0 || joined * members % alignment != 0)) {
     ++joined;
   }
   if (joined == 1) return;
@@ -60,24 +62,25 @@ void widen_groups(Graph& graph, ValueId id) {
   graph.values[id].definition = conv;
 }
 
-/// A tensor core takes 16 channels at a time, and a picture has three. So neighbouring pixels become channels: along
-/// each axis either one stride's worth, or the whole window.
+/// A tensor core takes 32 bytes of channels at a time, and a picture has three. So neighbouring pixels become channels:
+/// along each axis either one stride's worth, or the whole window.
 void fold_pixels_into_channels(Graph& graph, ValueId id) {
   const Conv conv = *graph.as<Conv>(id);
   const Window& window = conv.window;
   const Shape filter = graph[conv.weights].shape;
   const auto taps_left = [&](int axis, std::int64_t folded) { return ceil_div(window.size[axis], folded); };
+  const std::int64_t depth = 2 * channel_alignment(graph[conv.input]);
   Shape block;
   std::int64_t least_cost = std::numeric_limits<std::int64_t>::max();
   for (const std::int64_t down : {std::min(window.stride[0], window.size[0]), window.size[0]}) {
     for (const std::int64_t across : {std::min(window.stride[1], window.size[1]), window.size[1]}) {
       // Writing and reading a channel takes about as long as six taps.
       const std::int64_t cost =
-          round_up(down * across * filter[1], 16) * (taps_left(0, down) * taps_left(1, across) + 6);
+          round_up(down * across * filter[1], depth) * (taps_left(0, down) * taps_left(1, across) + 6);
       if (cost < least_cost) std::tie(least_cost, block) = std::pair(cost, Shape{down, across, filter[1]});
     }
   }
-  const std::int64_t channels = round_up(element_count(block), 16);
+  const std::int64_t channels = round_up(element_count(block), depth);
   const Shape out = graph[id].shape;
   Conv folded{.window = {.size = {taps_left(0, block[0]), taps_left(1, block[1])}}, .bias = conv.bias};
   const auto [down, across] = folded.window.size;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/analysis/quantised.hpp"
 #include "graph/evaluate.hpp"
 
 namespace saccade::graph {
@@ -47,6 +48,7 @@ void tidy(Graph& graph) {
   }
   graph.values = std::move(values);
   for_each_port(renumber);
+  infer_quantisation(graph);
 }
 
 Expr expand_load(const Graph& graph, const Expr& element) {

@@ -5,7 +5,8 @@
 // The edits that passes share.
 namespace saccade::graph {
 
-/// Removes what no output needs, and renumbers the rest so that values follow those that they read.
+/// Removes what no output needs, renumbers the rest so that values follow those that they read, and sets their
+/// quantisation.
 void tidy(Graph& graph);
 
 /// What a load of a Compute gives, in terms of what that Compute reads.

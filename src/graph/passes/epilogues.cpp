@@ -105,9 +105,7 @@ void merge_sibling_gemms(Graph& graph) {
     for (const ValueId id : users[input]) {
       const std::optional<Gemm> gemm = gemm_of(graph, id);
       if (!gemm || !gemm->has_fixed_weights || gemm->input != input) continue;
-      if (graph[id].shape[gemm->channel_axis] % 8 != 0 ||
-          (graph.as<Conv>(id) != nullptr && graph.as<Conv>(id)->groups > 1))
-        continue;
+      if (graph.as<Conv>(id) != nullptr && graph.as<Conv>(id)->groups > 1) continue;
       Sibling sibling{id, id, load(0, DType::Float32, {})};
       if (epilogues[users[id][0]] == id) {
         sibling.result = users[id][0];
@@ -116,6 +114,7 @@ void merge_sibling_gemms(Graph& graph) {
                                    [&](const Expr& x) { return x->op == Op::Load ? sibling.epilogue : x; });
       }
       if (is_output(graph, sibling.result) || std::ranges::any_of(users[sibling.result], writes_in_place)) continue;
+      if (graph[id].shape[gemm->channel_axis] % channel_alignment(graph[sibling.result]) != 0) continue;
       const auto family = std::find_if(families.begin() + first_family, families.end(),
                                        [&](const auto& others) { return can_merge(graph, others[0], sibling); });
       (family != families.end() ? *family : families.emplace_back()).push_back(sibling);

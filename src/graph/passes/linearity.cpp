@@ -12,10 +12,11 @@ namespace {
 /// Writing and reading so many elements takes about as long as a kernel does to start.
 constexpr std::int64_t kLeastElementsSaved = 1 << 21;
 
-/// Null unless the value is a 1x1 convolution that reads no padding.
+/// Null unless the value is a 1x1 convolution that reads no padding. A quantised one must keep its exact sums.
 const Conv* as_pointwise(const Graph& graph, ValueId id) {
   const auto* conv = graph.as<Conv>(id);
   if (conv == nullptr || conv->groups > 1 || conv->window != Window{.stride = conv->window.stride}) return nullptr;
+  if (graph[conv->input].quantisation) return nullptr;
   for (int axis = 0; axis < 2; ++axis) {
     if ((graph[id].shape[2 + axis] - 1) * conv->window.stride[axis] >= graph[conv->input].shape[2 + axis])
       return nullptr;

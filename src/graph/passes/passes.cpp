@@ -95,6 +95,7 @@ void optimize(Graph& graph, DType half) {
       {"drop_roundings", with_half(drop_roundings)},
       {"split_long_sorts", split_long_sorts},
       {"inline_copies", inline_copies},
+      {"drop_repeated_quantisation", drop_repeated_quantisation},
       {"fold_into_weights", fold_into_weights},
       {"absorb_padding", absorb_padding},
       {"find_attention", with_half(find_attention)},
@@ -108,6 +109,8 @@ void optimize(Graph& graph, DType half) {
       {"reshape_convolutions", with_half(reshape_convolutions)},
       {"join_adjacent_slices", join_adjacent_slices},
       {"inline_copies", inline_copies},
+      {"hoist_quantisation", hoist_quantisation},
+      {"drop_repeated_quantisation", drop_repeated_quantisation},
       // Ahead of all other fusion, which would give epilogues more than a GEMM's kernel can do.
       {"collapse_epilogues", collapse_epilogues},
       {"share_concat_prefixes", share_concat_prefixes},

@@ -19,6 +19,11 @@ void drop_roundings(Graph& graph, DType half);
 void inline_copies(Graph& graph);
 void fold_constants(Graph& graph);
 
+/// Drops the rounding of what has that type already, and shares equal roundings of one value.
+void drop_repeated_quantisation(Graph& graph);
+/// Rounds the parts of a concatenation in place of the whole, and the input of a max pool in place of its result.
+void hoist_quantisation(Graph& graph);
+
 /// Moves biases, batch norms and other per-channel scales into the GEMM before them.
 void fold_into_weights(Graph& graph);
 void absorb_padding(Graph& graph);

@@ -21,7 +21,11 @@ View without_storage(View view) {
   return view;
 }
 
-bool has_whole_octets(const View& pixels) { return size_of(pixels.dtype) == 2 && pixels.shape[3] % kOctet == 0; }
+/// Whether its elements have at most 16 bits, and its channels fill whole runs of so many bytes.
+bool fills_runs(const View& pixels, std::int64_t bytes) {
+  const auto element = static_cast<std::int64_t>(size_of(pixels.dtype));
+  return element <= 2 && pixels.shape[3] * element % bytes == 0;
+}
 
 bool suits_patch(const MapStep& step) {
   const auto is_short = [](const Expr& x) {
@@ -63,13 +67,10 @@ class FusionFinder {
   }
 
  private:
-  /// A kernel holds its input's channels in pairs.
+  /// A kernel holds its input's channels in words.
   [[nodiscard]] const GemmStep* plain_gemm(int number) const {
     const auto* gemm = std::get_if<GemmStep>(&steps_[number].work);
-    return gemm != nullptr && gemm->weights && gemm->groups == 1 && size_of(gemm->input.dtype) == 2 &&
-                   gemm->input.shape[3] % 2 == 0
-               ? gemm
-               : nullptr;
+    return gemm != nullptr && gemm->weights && gemm->groups == 1 && fills_runs(gemm->input, 4) ? gemm : nullptr;
   }
 
   /// Whether a result serves one reader, and nothing else.
@@ -100,7 +101,7 @@ class FusionFinder {
   }
 
   [[nodiscard]] std::optional<Numbered<MapStep>> map_before(const GemmStep& gemm) const {
-    if (!is_private(gemm.input) || !has_whole_octets(gemm.input)) return std::nullopt;
+    if (!is_private(gemm.input) || !fills_runs(gemm.input, 16)) return std::nullopt;
     const int number = writers_[gemm.input.storage][0];
     const auto* map = std::get_if<MapStep>(&steps_[number].work);
     std::optional<MapStep> pixels = map != nullptr ? writing_pixels(*map, gemm.input) : std::nullopt;
@@ -119,7 +120,7 @@ class FusionFinder {
   }
 
   [[nodiscard]] std::optional<GemmStep> with_prologue(GemmStep gemm, const MapStep& map) const {
-    if (!gemm.is_pointwise()) return std::nullopt;
+    if (!gemm.is_pointwise() || gemm.input.quantisation) return std::nullopt;
     if (auto norm = as_layer_norm(map, storages_)) {
       std::tie(gemm.input, gemm.norm) = std::pair(std::move(norm->input), std::move(norm->mapping));
     } else if (auto formula = as_elementwise(map)) {
@@ -143,12 +144,11 @@ class FusionFinder {
       if (after) find_pool(number, gemm, *after);
     }
     if (gemm.window.stride != Window().stride || gemm.window.dilation != Window().dilation ||
-        !has_whole_octets(gemm.input))
+        !fills_runs(gemm.input, 16))
       return;
     if (before && !suits_patch(before->work)) before.reset();
     const View& result = gemm.destinations[0];
-    if (after && !(suits_patch(after->work.step) && has_whole_octets(result) && result.dtype == gemm.input.dtype))
-      after.reset();
+    if (after && !(suits_patch(after->work.step) && fills_runs(result, kOctet * size_of(result.dtype)))) after.reset();
     if (before) add_patch(before, number, gemm, std::nullopt);
     if (after) add_patch(std::nullopt, number, gemm, after);
     if (before && after) add_patch(before, number, gemm, after);
@@ -156,7 +156,7 @@ class FusionFinder {
 
   void add_patch(const std::optional<Numbered<MapStep>>& before, int number, const GemmStep& gemm,
                  const std::optional<Numbered<Sliding>>& after) {
-    const MapStep copy{load(0, gemm.input.dtype, axis_variables(gemm.input.shape)), {gemm.input}, gemm.input};
+    const MapStep copy{load(0, gemm.input.value_dtype(), axis_variables(gemm.input.shape)), {gemm.input}, gemm.input};
     PatchStep patch{before ? before->work : copy, gemm};
     patch.fill.result = patch.gemm.input = without_storage(gemm.input);
     std::vector numbers{number};

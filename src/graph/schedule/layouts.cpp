@@ -12,16 +12,19 @@ namespace {
 struct Demand {
   int unit_axis = -1;
   bool feeds_tensor_cores = false;  ///< As it is, or through copies.
+  bool feeds_codes = false;         ///< Likewise, to 8-bit ones.
   bool precedes_tensor_cores = false;
   bool decides = false;  ///< It becomes an index or an order, where a small error is a large one.
 };
 
 class LayoutChooser {
  public:
-  LayoutChooser(const Graph& graph, const Users& users, const std::vector<ValueId>& epilogues, DType half)
+  LayoutChooser(const Graph& graph, const Users& users, const std::vector<ValueId>& epilogues,
+                const FilterScales& filter_scales, DType half)
       : graph_(graph),
         users_(users),
         epilogues_(epilogues),
+        filter_scales_(filter_scales),
         half_(half),
         demands_(graph.size()),
         layouts_(graph.size()) {}
@@ -29,7 +32,8 @@ class LayoutChooser {
   std::vector<Layout> choose() && {
     for (ValueId id = graph_.size() - 1; id >= 0; --id) pass_demand_back(id);
     for (ValueId id = 0; id < graph_.size(); ++id) {
-      layouts_[id].dtype = dtype_of(id);
+      if (is_stored_as_codes(id)) layouts_[id].quantisation = graph_[id].quantisation;
+      layouts_[id].dtype = layouts_[id].quantisation ? layouts_[id].quantisation->dtype() : dtype_of(id);
       choose_unit_axis(id);
     }
     for (ValueId id = graph_.size() - 1; id >= 0; --id) {
@@ -50,6 +54,7 @@ class LayoutChooser {
     const Demand demand = demands_[id];
     if (const std::optional<Gemm> gemm = gemm_of(graph_, id)) {
       demand_for_tensor_cores(gemm->input, gemm->channel_axis);
+      demands_[gemm->input].feeds_codes |= !filter_scales_[id].empty();
       if (!gemm->has_fixed_weights) demand_for_tensor_cores(gemm->weights, gemm->filter_axis - 1);
       return;
     }
@@ -67,6 +72,7 @@ class LayoutChooser {
       if (sorts) theirs.unit_axis = last_axis(operand);
       if (!element && graph_.as<Concat>(id) == nullptr) continue;
       theirs.feeds_tensor_cores |= demand.feeds_tensor_cores;
+      theirs.feeds_codes |= demand.feeds_codes;
       if (theirs.unit_axis >= 0 || demand.unit_axis < 0) continue;
       theirs.unit_axis = element
                              ? axis_read_along(element, variable(demand.unit_axis, graph_[id].shape[demand.unit_axis]))
@@ -102,6 +108,13 @@ class LayoutChooser {
     if (!body_of(graph_, id) || reductions_in(body_of(graph_, id)).empty()) return false;
     const Expr main = main_load(id);
     return main && element_count(graph_[id].shape) * 8 <= element_count(graph_[main->value].shape);
+  }
+
+  /// Unless that would only make a reader need a copy.
+  [[nodiscard]] bool is_stored_as_codes(ValueId id) const {
+    const Demand& demand = demands_[id];
+    return half_ != DType::Float32 && !is_output(graph_, id) &&
+           (demand.feeds_codes || !(demand.feeds_tensor_cores || demand.decides));
   }
 
   [[nodiscard]] DType dtype_of(ValueId id) const {
@@ -147,9 +160,10 @@ class LayoutChooser {
   [[nodiscard]] bool is_aligned_in(ValueId host, int part) const {
     const Layout& layout = layouts_[host];
     const auto& concat = *graph_.as<Concat>(host);
-    const bool has_whole_runs = layout.padded || graph_[host].shape[layout.unit_axis] % kOctet == 0;
+    const std::int64_t unit = padding_unit(layout.dtype);
+    const bool has_whole_runs = layout.padded || graph_[host].shape[layout.unit_axis] % unit == 0;
     return has_whole_runs && layouts_[concat.parts[part]].unit_axis == layout.unit_axis &&
-           (concat.axis != layout.unit_axis || start_of_part(graph_, concat, part) % kOctet == 0) &&
+           (concat.axis != layout.unit_axis || start_of_part(graph_, concat, part) % unit == 0) &&
            (layout.host < 0 || is_aligned_in(layout.host, layout.part));
   }
 
@@ -162,6 +176,7 @@ class LayoutChooser {
       const bool suits_others = layout.dtype == layouts_[id].dtype && is_aligned_in(id, part);
       if (layout.host >= 0 || !writes_anywhere || (users_[member].size() > 1 && !suits_others)) continue;
       layout.dtype = layouts_[id].dtype;
+      layout.quantisation = layouts_[id].quantisation;
       layout.host = id;
       layout.part = part;
     }
@@ -170,6 +185,7 @@ class LayoutChooser {
   const Graph& graph_;
   const Users& users_;
   const std::vector<ValueId>& epilogues_;
+  const FilterScales& filter_scales_;
   DType half_;
   std::vector<Demand> demands_;
   std::vector<Layout> layouts_;
@@ -178,8 +194,8 @@ class LayoutChooser {
 }  // namespace
 
 std::vector<Layout> choose_layouts(const Graph& graph, const Users& users, const std::vector<ValueId>& epilogues,
-                                   DType half) {
-  return LayoutChooser(graph, users, epilogues, half).choose();
+                                   const FilterScales& filter_scales, DType half) {
+  return LayoutChooser(graph, users, epilogues, filter_scales, half).choose();
 }
 
 std::int64_t start_of_part(const Graph& graph, const Concat& concat, int part) {

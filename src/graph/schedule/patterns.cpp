@@ -29,7 +29,9 @@ std::optional<View> view_of(const MapStep& step, const Expr& element) {
 
 std::optional<View> aligned_pixels(const MapStep& step, const Expr& element) {
   std::optional<View> view = element->op == Op::Load ? view_of(step, element) : std::nullopt;
-  if (!view || view->dtype != step.result.dtype || !view->has_aligned_runs(kChannelAxis)) return std::nullopt;
+  if (!view || view->dtype != step.result.dtype || view->quantisation || !view->has_aligned_runs(kChannelAxis)) {
+    return std::nullopt;
+  }
   for (int axis = 0; axis < view->rank(); ++axis) {
     if (view->shape[axis] > 1 && view->strides[axis] <= 0) return std::nullopt;
   }
@@ -232,7 +234,7 @@ std::optional<Depthwise> as_depthwise(const MapStep& step) {
   const Indices at = substitute(weight, sum->arguments[1], place[1] * filter[2] + place[2])->arguments;
   const std::optional<Formula> epilogue = formula_of(pixels, sum);
   const auto follows_channel = [](const View& view) {
-    return view.strides[0] == 0 && view.strides[1] == 0 && view.strides[2] == 0;
+    return view.strides[0] == 0 && view.strides[1] == 0 && view.strides[2] == 0 && !view.quantisation;
   };
   if (weight->free_variables.size() != 2 || weight->free_variables[0] != kChannelAxis || !epilogue ||
       !std::ranges::all_of(epilogue->operands, follows_channel)) {

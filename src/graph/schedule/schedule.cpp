@@ -19,7 +19,8 @@ class Scheduler {
         options_(options),
         users_(users_of(graph)),
         epilogues_(find_epilogues(graph, users_)),
-        layouts_(choose_layouts(graph, users_, epilogues_, options.half)),
+        filter_scales_(options.half == DType::Float32 ? FilterScales(graph.size()) : find_quantised_gemms(graph)),
+        layouts_(choose_layouts(graph, users_, epilogues_, filter_scales_, options.half)),
         views_(graph.size()),
         gemm_steps_(graph.size(), -1),
         is_written_(graph.size()) {}
@@ -55,9 +56,9 @@ class Scheduler {
   const View& home_of(ValueId id) {
     if (views_[id]) return *views_[id];
     const Layout& layout = layouts_[id];
-    if (layout.host < 0)
-      return views_[id].emplace(stored(laid_out(layout.dtype, graph_[id].shape, layout.unit_axis, layout.padded)));
-    return views_[id].emplace(slot_of(layout.host, layout.part));
+    if (layout.host >= 0) return views_[id].emplace(slot_of(layout.host, layout.part));
+    return views_[id].emplace(
+        stored(laid_out(layout.dtype, graph_[id].shape, layout.unit_axis, layout.padded, layout.quantisation)));
   }
 
   View slot_of(ValueId host, int part) {
@@ -75,7 +76,7 @@ class Scheduler {
     Shape shape = constant.shape;
     if (!shape.empty()) {
       std::rotate(shape.begin() + unit_axis, shape.begin() + unit_axis + 1, shape.end());
-      shape.back() = round_up(shape.back(), padded ? kOctet : 1);
+      shape.back() = round_up(shape.back(), padded ? padding_unit(dtype) : 1);
     }
     Indices at = axis_variables(shape);
     if (!shape.empty()) std::rotate(at.begin() + unit_axis, at.end() - 1, at.end());
@@ -102,9 +103,10 @@ class Scheduler {
 
   void add_step(decltype(Step::work) work) { schedule_.steps.push_back({value().name, std::move(work)}); }
 
-  /// A GEMM's kernel can write its result to several places: that covers copies, and enlarging by repetition.
+  /// A GEMM's kernel can write its result to several places: that covers copies, enlarging by repetition, and
+  /// rounding to another type.
   bool add_as_destinations(const Expr& body, const View& result) {
-    if (body->op != Op::Load || gemm_steps_[body->value] < 0 || !is_float(result.dtype)) return false;
+    if (body->op != Op::Load || gemm_steps_[body->value] < 0 || !is_float(result.value_dtype())) return false;
     const Shape& shape = graph_[body->value].shape;
     if (shape.size() != result.shape.size()) return false;
     const Indices at = axis_variables(result.shape);
@@ -131,7 +133,7 @@ class Scheduler {
   }
 
   void add_map(const Expr& body, const View& result) {
-    if (add_as_destinations(body, result)) return;
+    if (add_as_destinations(unrounded(body, result.quantisation), result)) return;
     const int unit_axis = finest_axis(dot(axis_variables(result.shape), result.strides), result.shape);
     const Expr along = unit_axis >= 0 ? variable(unit_axis, result.shape[unit_axis]) : 0;
     MapStep step{.result = result};
@@ -145,28 +147,33 @@ class Scheduler {
       if (std::ranges::count(step.operands, source) == 0) step.operands.push_back(source);
       const auto number = static_cast<ValueId>(std::ranges::find(step.operands, source) - step.operands.begin());
       // The load keeps its type even where a copy that became a view had changed it.
-      return convert(load(number, source.dtype, x->arguments), x->type);
+      return convert(load(number, source.value_dtype(), x->arguments), x->type);
     });
     add_step(std::move(step));
   }
 
   /// A value as tensor cores take it, copied if need be.
-  View aligned(ValueId id, int unit_axis) {
+  View aligned(ValueId id, int unit_axis, bool as_codes = false) {
     if (graph_.constant(id) != nullptr) return packed(id, options_.half, unit_axis, true);
     const View& view = *views_[id];
     bool ascends = true;
     for (int axis = 0; axis < view.rank(); ++axis)
       ascends = ascends && (view.shape[axis] == 1 || view.strides[axis] > 0);
-    if (view.dtype == options_.half && view.has_aligned_runs(unit_axis) && ascends) return view;
-    const auto [entry, is_new] = aligned_copies_.try_emplace({id, unit_axis});
-    if (is_new) add_map(element_of(id), entry->second = stored(laid_out(options_.half, view.shape, unit_axis, true)));
+    const std::optional<Quantisation> quantisation = as_codes ? graph_[id].quantisation : std::nullopt;
+    const DType dtype = quantisation ? quantisation->dtype() : options_.half;
+    if (view.dtype == dtype && view.has_aligned_runs(unit_axis) && ascends) return view;
+    const auto [entry, is_new] = aligned_copies_.try_emplace({id, unit_axis, dtype});
+    if (is_new) {
+      entry->second = stored(laid_out(dtype, view.shape, unit_axis, true, quantisation));
+      add_map(element_of(id), entry->second);
+    }
     return entry->second;
   }
 
   View densely(ValueId id, std::optional<DType> dtype = std::nullopt) {
     View view = source_of(element_of(id));
-    if (view.is_dense() && view.dtype == dtype.value_or(view.dtype)) return view;
-    View copy = stored(dense(dtype.value_or(view.dtype), view.shape));
+    if (view.is_dense() && view.dtype == dtype.value_or(view.value_dtype())) return view;
+    View copy = stored(dense(dtype.value_or(view.value_dtype()), view.shape));
     add_map(element_of(id), copy);
     return copy;
   }
@@ -178,8 +185,14 @@ class Scheduler {
     const int axis = gemm.channel_axis;
     const Shape& shape = graph_[id].shape;
     const auto tensor_of = [&](ValueId constant) { return graph_.as<Constant>(constant)->tensor; };
-    GemmStep step{.input = aligned(gemm.input, axis).as_pixels(axis), .destinations = {home_of(id_).as_pixels(axis)}};
-    step.shape = step.destinations[0].shape;
+    const View input = aligned(gemm.input, axis, !filter_scales_[id].empty()).as_pixels(axis);
+    const View result = home_of(id_).as_pixels(axis);
+    GemmStep step{.input = input,
+                  .shape = result.shape,
+                  .dtype = result.dtype,
+                  .quantisation = result.quantisation,
+                  .filter_scales = filter_scales_[id],
+                  .destinations = {result}};
     if (const auto* conv = graph_.as<Conv>(id))
       std::tie(step.window, step.groups) = std::pair(conv->window, conv->groups);
     if (gemm.bias) step.bias = tensor_of(*gemm.bias);
@@ -255,6 +268,7 @@ class Scheduler {
     step.scale = attention.scale;
     step.zeroes_nan = attention.zeroes_nan;
     if (attention.bias) step.bias = source_of(element_of(*attention.bias));
+    if (step.bias && step.bias->quantisation) step.bias = densely(*attention.bias);
     step.result = attention_result();
     views_[id_] = step.result;
     add_step(std::move(step));
@@ -282,7 +296,7 @@ class Scheduler {
     MapStep step{.operands = {winners, source_of(element_of(scatter.base)), source_of(element_of(scatter.updates))},
                  .result = home_of(id_)};
     const auto operand = [&](int number, const Indices& indices) {
-      return load(number, step.operands[number].dtype, indices);
+      return load(number, step.operands[number].value_dtype(), indices);
     };
     step.body = cast(select(less(operand(0, at), 0), operand(1, at), operand(2, {operand(0, at)})), value().dtype);
     add_step(std::move(step));
@@ -292,12 +306,13 @@ class Scheduler {
   const ScheduleOptions& options_;
   const Users users_;
   const std::vector<ValueId> epilogues_;
+  const FilterScales filter_scales_;
   const std::vector<Layout> layouts_;
   std::vector<std::optional<View>> views_;
   std::vector<int> gemm_steps_;   ///< For each value, the GemmStep that writes it, or -1.
   std::vector<bool> is_written_;  ///< By an earlier value's step.
   std::map<std::tuple<ValueId, DType, Shape, bool>, View> packed_;
-  std::map<std::pair<ValueId, int>, View> aligned_copies_;
+  std::map<std::tuple<ValueId, int, DType>, View> aligned_copies_;
   Schedule schedule_;
   ValueId id_ = 0;
 };

@@ -48,13 +48,18 @@ struct LayerNorm {
 /// A convolution, with matrix multiplications as the 1x1 case. All views are (image, y, x, channel).
 struct GemmStep {
   View input;
-  Shape shape;  ///< Of the result.
+  // Of the result, also where that stays in the kernel. Other destinations get it converted.
+  Shape shape;
+  DType dtype = DType::Float32;
+  std::optional<Quantisation> quantisation;
   Window window;
   std::int64_t groups = 1;
   std::shared_ptr<const Tensor> weights;  ///< [K,C/groups,R,S] or [C,K]. Null where there is `matrices`.
   std::shared_ptr<const Tensor> bias;     ///< May be null.
-  std::optional<View> matrices;           ///< (image, y, filter, channel): one for each line of pixels.
-  Formula epilogue;                       ///< Of the sum.
+  /// Where the input is quantised: the weights over these are codes too.
+  std::vector<float> filter_scales;
+  std::optional<View> matrices;  ///< (image, y, filter, channel): one for each line of pixels.
+  Formula epilogue;              ///< Of the sum.
   std::vector<View> destinations;
   /// Whether to start at the last pixel, because the input was written forwards and its end is still in the cache.
   bool backwards = false;

@@ -17,7 +17,7 @@ double View::bytes() const {
 std::int64_t View::span() const {
   std::int64_t last = 0;
   for (int axis = 0; axis < rank(); ++axis) {
-    last += (round_up(shape[axis], axis == padded_axis ? kOctet : 1) - 1) * std::abs(strides[axis]);
+    last += (round_up(shape[axis], axis == padded_axis ? padding_unit(dtype) : 1) - 1) * std::abs(strides[axis]);
   }
   return last + 1;
 }
@@ -42,7 +42,7 @@ View View::slice(int axis, std::int64_t start, std::int64_t size) const {
   View part = *this;
   part.offset += start * strides[axis];
   part.shape[axis] = size;
-  if (axis == padded_axis && (start % kOctet != 0 || start + size != shape[axis])) part.padded_axis = -1;
+  if (axis == padded_axis && (start % padding_unit(dtype) != 0 || start + size != shape[axis])) part.padded_axis = -1;
   return part;
 }
 
@@ -61,7 +61,7 @@ std::optional<View> View::through(const Indices& indices, const Shape& new_shape
   if (!is_affine(address) || in_bounds(indices, shape) != Expr(true)) return std::nullopt;
   const auto address_at = [&](const Indices& at) { return substitute(address, at)->integer; };
   const Indices origin(new_shape.size(), 0);
-  View view{storage, dtype, new_shape, {}, offset + address_at(origin)};
+  View view{storage, dtype, new_shape, {}, offset + address_at(origin), -1, quantisation};
   const Indices at = axis_variables(new_shape);
   for (int axis = 0; axis < view.rank(); ++axis) {
     Indices next = origin;
@@ -74,11 +74,12 @@ std::optional<View> View::through(const Indices& indices, const Shape& new_shape
   return view;
 }
 
-View laid_out(DType dtype, const Shape& shape, int unit_axis, bool padded) {
-  View view{.dtype = dtype, .shape = shape, .strides = Shape(shape.size(), 1)};
+View laid_out(DType dtype, const Shape& shape, int unit_axis, bool padded,
+              const std::optional<Quantisation>& quantisation) {
+  View view{.dtype = dtype, .shape = shape, .strides = Shape(shape.size(), 1), .quantisation = quantisation};
   if (shape.empty()) return view;
   view.padded_axis = padded ? unit_axis : -1;
-  std::int64_t stride = round_up(shape[unit_axis], padded ? kOctet : 1);
+  std::int64_t stride = round_up(shape[unit_axis], padded ? padding_unit(dtype) : 1);
   for (int axis = view.rank() - 1; axis >= 0; --axis) {
     if (axis != unit_axis) view.strides[axis] = std::exchange(stride, stride * shape[axis]);
   }

@@ -3,12 +3,15 @@
 #include <cstdint>
 #include <optional>
 
-#include "graph/expr.hpp"
+#include "graph/quantisation.hpp"
 
 namespace saccade::graph {
 
-/// Elements in the widest access of a 16-bit tensor, and what padded axes are rounded up to.
+/// Elements in the widest access of a 16-bit tensor.
 constexpr std::int64_t kOctet = 8;
+
+/// What a padded axis is rounded up to: whole octets, and whole runs of 16 bytes.
+inline std::int64_t padding_unit(DType dtype) { return size_of(dtype) == 1 ? 2 * kOctet : kOctet; }
 
 /// A tensor somewhere in a Storage. The offset and the strides count elements.
 struct View {
@@ -17,13 +20,17 @@ struct View {
   Shape shape;
   Shape strides;
   std::int64_t offset = 0;
-  /// An axis with room up to whole octets. What lies in that room belongs to nobody, and may be anything.
+  /// An axis with room up to its padding_unit(). What lies in that room belongs to nobody, and may be anything.
   int padded_axis = -1;
+  /// Of floats that are stored as their codes, which `dtype` then is the type of.
+  std::optional<Quantisation> quantisation;
 
   bool operator==(const View&) const = default;
 
   [[nodiscard]] int rank() const { return static_cast<int>(shape.size()); }
   [[nodiscard]] std::int64_t byte_offset() const { return offset * static_cast<std::int64_t>(size_of(dtype)); }
+  /// What a formula takes its elements for.
+  [[nodiscard]] DType value_dtype() const { return quantisation ? DType::Float32 : dtype; }
   [[nodiscard]] double bytes() const;
   /// How many elements lie from the first to the last, and its padding.
   [[nodiscard]] std::int64_t span() const;
@@ -39,7 +46,8 @@ struct View {
 };
 
 /// Row-major, but with `unit_axis` innermost.
-View laid_out(DType dtype, const Shape& shape, int unit_axis, bool padded);
+View laid_out(DType dtype, const Shape& shape, int unit_axis, bool padded,
+              const std::optional<Quantisation>& quantisation = std::nullopt);
 
 /// The least that x changes by when `variable` takes a few small steps from 0, or 0 if it stays or follows the data.
 std::int64_t least_step(const Expr& x, const Expr& variable);

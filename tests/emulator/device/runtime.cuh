@@ -17,7 +17,8 @@ struct KernelEntry {
   Word most_threads;
 };
 
-enum class Operand { kFloat16, kBfloat16, kTf32 };
+/// The type of A. With integers, B is signed and the sums are integers too.
+enum class Operand { kFloat16, kBfloat16, kTf32, kFloat8, kSigned, kUnsigned };
 
 /// Ends the launch with an error.
 [[noreturn]] void fault(const char* reason);
@@ -51,10 +52,10 @@ void copy_box(Word shared, const void* map, Word barrier, const int* coordinates
 void copy_im2col(Word shared, const void* map, Word barrier, const int (&coordinates)[4], int dx, int dy);
 
 void load_matrices(Word (&fragment)[4], Word shared, bool transposed);
-void mma(Operand type, float* sums, const Word (&a)[4], Word b0, Word b1);
+void mma(Operand type, void* sums, const Word (&a)[4], Word b0, Word b1);
 void wgmma_fence();
-void wgmma(Operand type, Word columns, float* sums, Wide a, Wide b, bool accumulate);
-void wgmma(Operand type, Word columns, float* sums, const Word* a, Wide b, bool b_is_transposed, bool accumulate);
+void wgmma(Operand type, Word columns, void* sums, Wide a, Wide b, bool accumulate);
+void wgmma(Operand type, Word columns, void* sums, const Word* a, Wide b, bool b_is_transposed, bool accumulate);
 void wgmma_commit();
 void wgmma_wait(Word pending);
 

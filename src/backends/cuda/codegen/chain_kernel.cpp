@@ -81,8 +81,9 @@ class ChainChooser {
   /// No chain has won that was estimated to be slower than its GEMMs by more.
   static constexpr double kRoughness = 1.1;
 
-  [[nodiscard]] int slot_depth() const {
-    return kernels::kFollowerRowBytes / static_cast<int>(size_of(gemms_[0].input.dtype));
+  /// Of so many channels of a GEMM's result.
+  static int bytes_of(const graph::GemmStep* gemm, int channels) {
+    return gemm != nullptr ? channels * static_cast<int>(size_of(gemm->dtype)) : 0;
   }
 
   [[nodiscard]] double memory_cycles(const graph::GemmStep& gemm, bool is_alone) const {
@@ -90,7 +91,7 @@ class ChainChooser {
     for (const graph::View& view : gemm.epilogue.operands) bytes += view.bytes();
     for (const graph::View& view : gemm.destinations) bytes += view.bytes();
     if (is_alone && gemm.destinations.empty())
-      bytes += static_cast<double>(element_count(gemm.shape) * size_of(gemm.input.dtype));
+      bytes += static_cast<double>(element_count(gemm.shape) * size_of(gemm.dtype));
     return bytes / facts_.memory_bytes_per_second * facts_.clock_hz;
   }
 
@@ -100,7 +101,7 @@ class ChainChooser {
     double cycles = gemms_[0].norm || gemms_[0].prologue ? kLayerCycles : 0;
     for (const graph::GemmStep& gemm : gemms_) {
       const double multiplying =
-          GemmSizes(gemm).multiply_adds() / (kMultiplyAddsPerCycle * kUse * facts_.multiprocessors);
+          GemmSizes(gemm).multiply_adds() / (multiply_adds_per_cycle(gemm) * kUse * facts_.multiprocessors);
       cycles += kLayerCycles + std::max(multiplying, memory_cycles(gemm, true));
     }
     return cycles;
@@ -109,14 +110,16 @@ class ChainChooser {
   [[nodiscard]] int registers_for(int chunk) const {
     constexpr int kForAddresses = 36;
     // TileEpilogue holds a whole chunk of the operands if that takes no more than this.
-    const auto for_operands = [](const graph::GemmStep* gemm, int columns) {
-      return gemm != nullptr ? std::min(octet_registers(gemm->epilogue.operands) * columns / 16, 32) : 0;
+    const auto for_operands = [&](const graph::GemmStep* gemm, int columns) {
+      if (gemm == nullptr) return 0;
+      return std::min(octet_registers(gemm->epilogue.operands) * columns / 16, 32) +
+             scale_registers(*gemm, 1, columns / 32, access_width(*gemm, facts_));
     };
     const graph::GemmStep& first = gemms_[0];
     const int for_prologue = first.prologue ? 12 + 4 * octet_registers(first.prologue->operands) : first.norm ? 8 : 0;
     const int keeping = kept_ / 2 + for_operands(roles_.kept, kept_) + for_prologue;
-    const int streaming =
-        kept_ / 4 + chunk / 2 + for_operands(roles_.streamed, chunk) + gathered_ / 2 + (kept_ == 0 ? for_prologue : 0);
+    const int streaming = bytes_of(roles_.kept, kept_) / 8 + chunk / 2 + for_operands(roles_.streamed, chunk) +
+                          gathered_ / 2 + (kept_ == 0 ? for_prologue : 0);
     return kForAddresses + std::max({keeping, streaming, gathered_ / 2 + for_operands(roles_.gathered, gathered_)});
   }
 
@@ -128,6 +131,7 @@ class ChainChooser {
       // A formula's operands are read for one pass over the input.
       if (chunk < 64 ? columns > chunk : chunk - 32 >= columns || (gemms_[0].prologue && kept_ == 0 && chunk < columns))
         continue;
+      if (chunk % (4 * access_width(*roles_.streamed, facts_)) != 0) continue;
       WgmmaTiling shape{warpgroups, 1, kept_ != 0 ? kept_ : chunk};
       shape.registers = warpgroups > 1 ? consumer_registers(warpgroups) : 0;
       if (registers_for(chunk) > (warpgroups > 1 ? shape.registers : kMostRegisters)) continue;
@@ -154,8 +158,11 @@ class ChainChooser {
   }
 
   [[nodiscard]] int follower_steps(const ChainTiling& tiling) const {
-    return tiling.chunks * static_cast<int>(ceil_div(kept_, slot_depth()) +
-                                            (gathered_ != 0 ? ceil_div(tiling.chunk, slot_depth()) : 0));
+    const auto slots_for = [](const graph::GemmStep* input, int channels) {
+      return static_cast<int>(ceil_div(bytes_of(input, channels), kernels::kFollowerRowBytes));
+    };
+    return tiling.chunks *
+           (slots_for(roles_.kept, kept_) + (gathered_ != 0 ? slots_for(roles_.streamed, tiling.chunk) : 0));
   }
 
   /// The followers' weights stay if that leaves the first GEMM half of the room, or enough for its own to stay.
@@ -190,7 +197,7 @@ class ChainChooser {
     WgmmaTiling streaming = first;
     if (!first.weights_stay) streaming.weight_slots = 0;
     const double main = main_loop_cycles(streaming, sizes_, kL2BytesPerCycle, 1) * (kept_ != 0 ? 1 : tiling.chunks) +
-                        std::max(multiply_adds / kMultiplyAddsPerCycle, loading);
+                        std::max(multiply_adds / multiply_adds_per_cycle(gemms_[1]), loading);
     const double epilogues = (kept_ + streamed + gathered_) * kColumnCycles + tiling.chunks * 2 * kDrainCycles;
     // One warpgroup's epilogues overlap the others' multiplications only in part.
     const double turn = main + epilogues;
@@ -230,8 +237,9 @@ Recipe recipe_for(const GemmLayer& layer, const std::vector<graph::GemmStep>& ge
   std::string epilogues;
   for (const auto& [name, gemm] :
        {std::pair("Kept", roles.kept), {"Streamed", roles.streamed}, {"Gathered", roles.gathered}}) {
-    epilogues +=
-        gemm != nullptr ? epilogue_source(layer.context, name, *gemm) : fmt::format("using {} = void;\n", name);
+    epilogues += gemm != nullptr
+                     ? epilogue_source(layer.context, name, *gemm, access_width(*gemm, layer.context.target.facts))
+                     : fmt::format("using {} = NoRole;\n", name);
   }
   const bool is_ragged = (roles.kept != nullptr && roles.kept->shape[3] != tiling.first.columns) ||
                          (gathered != 0 && roles.streamed->shape[3] % tiling.chunk != 0);
@@ -243,7 +251,7 @@ Recipe recipe_for(const GemmLayer& layer, const std::vector<graph::GemmStep>& ge
       tiling.first.shared_bytes() + tiling.follower_slots * (tiling.follower_slot_bytes + kSlotBarrierBytes));
   call.maps = wgmma.maps;
   const std::string instance =
-      fmt::format("WgmmaChain<{}, Config, Prologue, Kept, Streamed, Gathered>", type_name(layer.step.input.dtype));
+      fmt::format("WgmmaChain<{}, Config, Prologue, Kept, Streamed, Gathered>", type_name(layer.step.input));
   return {fmt::format("chain {}, {} chunks of {} ring {}{}", describe(tiling.first), tiling.chunks, tiling.chunk,
                       tiling.follower_slots, tiling.follower_weights_stay ? " kept" : ""),
           wgmma.add_source("gemm_chain", epilogues, instance, threads),
@@ -263,10 +271,12 @@ Choice choice_for(const CodegenContext& context, const graph::ChainStep& step) {
   const std::vector<ChainTiling> tilings = ChainChooser(step.gemms, context.target.facts).choose(context.is_trial);
   if (tilings.empty()) return choice;
   const graph::GemmStep first = with_norm_in_weights(step.gemms[0]);
-  const GemmLayer layer(context, first);
+  const auto width_of = [&](std::size_t i) { return access_width(step.gemms[i], context.target.facts); };
+  const GemmLayer layer(context, first, width_of(0));
   std::vector<Address> weights;
-  for (const graph::GemmStep& gemm : std::span(step.gemms).subspan(1))
-    weights.push_back(add_follower_weights(context, gemm));
+  for (std::size_t i = 1; i < step.gemms.size(); ++i) {
+    weights.push_back(add_follower_weights(context, step.gemms[i], width_of(i), width_of(i - 1)));
+  }
   for (const ChainTiling& tiling : tilings) choice.recipes.push_back(recipe_for(layer, step.gemms, weights, tiling));
   return choice;
 }

@@ -7,7 +7,7 @@
 #include <map>
 #include <numbers>
 
-#include "backends/cuda/codegen/recipes.hpp"
+#include "backends/cuda/codegen/codes.hpp"
 #include "core/error.hpp"
 
 namespace saccade::backends::cuda {
@@ -162,6 +162,9 @@ std::string CodeWriter::print(const Expr& x) {
     return fmt::format("{} ? {} : {}", condition, then, name_of(x->arguments[2]));
   }
   const Expr& first = x->arguments[0];
+  if (x->op == Op::QuantiseToFloat8 && x->arguments[1] == Expr(1.0F))
+    return fmt::format("round_to_e4m3({})", name_of(first));
+  if (quantisation_of(x)) return name_of(spelled_out(x));
   if (x->op == Op::Wrap) return fmt::format("static_cast<{}>({})", type_name(x->dtype), name_of(first));
   if (x->op == Op::Convert)
     return first->type == Scalar::Float ? fmt::format("to_integer({})", name_of(first)) : name_of(first);

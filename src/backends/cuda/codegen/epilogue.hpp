@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
+
 #include "backends/cuda/codegen/code_writer.hpp"
-#include "backends/cuda/codegen/strided.hpp"
+#include "backends/cuda/codegen/codes.hpp"
+#include "backends/cuda/codegen/gemm_weights.hpp"
 
 // The element-wise formulas that hand-written kernels apply. See TileEpilogue in kernels/gemm.cuh.
 namespace saccade::backends::cuda {
@@ -19,33 +22,43 @@ class FormulaWriter final : public CodeWriter {
   std::string operand_;
 };
 
-/// A struct `name` that maps octets and stores them. Without destinations, the kernel keeps them as `kept`.
-std::string epilogue_source(const CodegenContext& context, std::string_view name, const graph::Formula& formula,
-                            const std::vector<graph::View>& destinations, DType kept);
-std::string epilogue_source(const CodegenContext& context, std::string_view name, const graph::GemmStep& step);
+/// A struct `name` that maps `width` channels at a time, and stores them.
+std::string epilogue_source(const CodegenContext& context, std::string_view name, const graph::GemmStep& step,
+                            int width);
+/// One that maps octets, which the kernel keeps as `kept`.
+std::string prologue_source(const CodegenContext& context, std::string_view name, const graph::Formula& formula,
+                            DType kept);
 
 /// The registers that one octet of each of the operands takes.
 int octet_registers(const std::vector<graph::View>& operands);
 
-/// Fills in a field of a call's arguments, but for the bias.
-template <typename Arguments>
-void describe_formula(CallMaker<Arguments>& maker, kernels::EpilogueArguments& field, const CodegenContext& context,
-                      std::int64_t columns, const std::vector<graph::View>& operands,
-                      const std::vector<graph::View>& destinations) {
-  field.columns = static_cast<int>(columns);
-  maker.point(&field.overflow, {Address::Space::Overflow});
-  for (std::size_t i = 0; i < operands.size(); ++i) set_strided(maker, field.operands[i], context, operands[i]);
-  for (std::size_t i = 0; i < destinations.size(); ++i)
-    set_strided(maker, field.destinations[i], context, destinations[i]);
+inline bool has_zero_point(const graph::GemmStep& step) {
+  return step.input.quantisation && step.input.quantisation->zero != 0;
 }
 
-Address add_bias(const CodegenContext& context, const graph::GemmStep& step);
+/// Fills in what prologues and epilogues both have of a field of a call's arguments.
+template <typename Arguments>
+void describe_formula(CallMaker<Arguments>& maker, kernels::EpilogueArguments& field, const CodegenContext& context,
+                      std::int64_t columns, const std::vector<graph::View>& operands, const CodedFormula& coded) {
+  field.columns = static_cast<int>(columns);
+  std::ranges::copy(coded.numbers, field.numbers);
+  maker.point(&field.overflow, {Address::Space::Overflow});
+  for (std::size_t i = 0; i < operands.size(); ++i) set_strided(maker, field.operands[i], context, operands[i]);
+}
 
 template <typename Arguments>
 void describe_epilogue(CallMaker<Arguments>& maker, kernels::EpilogueArguments& field, const CodegenContext& context,
                        const graph::GemmStep& step) {
-  describe_formula(maker, field, context, step.shape[3], step.epilogue.operands, step.destinations);
-  maker.point(&field.bias, add_bias(context, step));
+  const CodedFormula coded = coded_epilogue(step);
+  describe_formula(maker, field, context, step.shape[3], step.epilogue.operands, coded);
+  for (std::size_t i = 0; i < step.destinations.size(); ++i) {
+    set_strided(maker, field.destinations[i], context, step.destinations[i]);
+  }
+  maker.point(&field.bias, add_bias(context, step, coded.element_factor));
+  if (!has_zero_point(step)) return;
+  const ZeroPoints zero_points = add_zero_points(context, step);
+  field.zero_point = zero_points.table;
+  maker.point(&field.zero_point.starts, zero_points.starts);
 }
 
 }  // namespace saccade::backends::cuda

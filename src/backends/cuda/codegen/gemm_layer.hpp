@@ -28,7 +28,7 @@ using GemmCall = CallMaker<kernels::GemmArguments>;
 /// The part of a GemmStep's kernels that is the same for every tiling.
 struct GemmLayer {
   /// Packs the weights and writes the epilogue.
-  GemmLayer(const CodegenContext& codegen, const graph::GemmStep& gemm);
+  GemmLayer(const CodegenContext& codegen, const graph::GemmStep& gemm, int access_width);
 
   [[nodiscard]] Layer layer() const;
   /// Adds a kernel named convolve, which runs the class `kernel` of kernels/gemm_`file`.cuh. Gives its module.
@@ -38,6 +38,7 @@ struct GemmLayer {
   const CodegenContext& context;
   const graph::GemmStep& step;
   GemmSizes sizes;
+  int width;  ///< The epilogue's kWidth.
   std::string epilogue;
   /// With every argument but the tiling's own.
   GemmCall common;
@@ -45,10 +46,12 @@ struct GemmLayer {
 };
 
 Layer layer_of(const graph::GemmStep& step);
-/// Moves all of a layer norm but each row's one factor into the weights and the bias.
-graph::GemmStep with_norm_in_weights(graph::GemmStep step);
-/// For a GEMM that takes its input from registers: each row has whole runs of 32 channels, shuffled as the filters are.
-Address add_follower_weights(const CodegenContext& context, const graph::GemmStep& step);
+
+/// The consecutive channels that a thread is to finish at a time: 8, or 16 in a large layer that moves only bytes.
+/// A tile's columns must be a multiple of four times as many.
+int access_width(const graph::GemmStep& step, const gpu::DeviceFacts& facts);
+/// What a thread needs for the factors of a quantised GEMM's sums.
+int scale_registers(const graph::GemmStep& step, int slabs, int runs, int width);
 
 /// How many kernels are worth compiling for a layer.
 std::size_t kernels_to_try(const GemmSizes& sizes);

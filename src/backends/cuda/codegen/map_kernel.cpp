@@ -12,6 +12,7 @@
 #include <unordered_set>
 
 #include "backends/cuda/codegen/code_writer.hpp"
+#include "backends/cuda/codegen/codes.hpp"
 #include "backends/cuda/codegen/map_thread.hpp"
 #include "core/error.hpp"
 #include "core/numeric.hpp"
@@ -137,10 +138,10 @@ class MapWriter final : public CodeWriter {
       return view.storage < 0 ? "shared" : fmt::format("{}[{}]", list, number);
     };
     for (std::size_t i = 0; i < step_.operands.size(); ++i) {
-      line(fmt::format("const auto* operand{} = static_cast<const {}*>({});", i, type_name(step_.operands[i].dtype),
+      line(fmt::format("const auto* operand{} = static_cast<const {}*>({});", i, type_name(step_.operands[i]),
                        pointer(step_.operands[i], i)));
     }
-    line(fmt::format("auto* result = static_cast<{}*>({});", type_name(step_.result.dtype),
+    line(fmt::format("auto* result = static_cast<{}*>({});", type_name(step_.result),
                      pointer(step_.result, step_.operands.size())));
   }
 
@@ -311,7 +312,7 @@ class MapWriter final : public CodeWriter {
       std::vector<Expr> elements(run.width);
       for (int i = 0; i < run.width; ++i) elements[i] = values.at({(run.start + i).node(), store.is_wanted.node()});
       const std::string array =
-          declare_array(is_float(step_.result.dtype) ? "float" : type_name(step_.result.dtype), elements);
+          declare_array(is_float(step_.result.value_dtype()) ? "float" : type_name(step_.result.dtype), elements);
       const std::string is_wanted = name_of(store.is_wanted);
       line(fmt::format("if ({}) store_values<{}, true>(result + {}, 1, {}, {});", is_wanted, run.width,
                        name_of(run.start), array, run.width));
@@ -353,7 +354,7 @@ std::string map_function(const CodegenContext& context, std::string_view name, c
 }
 
 Choice choice_for(const CodegenContext& context, const graph::MapStep& given) {
-  const graph::MapStep step = widened_to_padding(given);
+  const graph::MapStep step = widened_to_padding(in_codes(context, given));
   Call call{.kernel = "map", .arguments = std::vector<std::byte>((step.operands.size() + 3) * sizeof(void*))};
   for (const graph::View& view : step.operands)
     call.pointers.push_back({call.pointers.size() * sizeof(void*), context.address_of(view)});

@@ -5,9 +5,9 @@
 
 namespace saccade::backends::cuda {
 
-/// A struct `name` that does a step inside another kernel. Its `run(tensors, shared, watch, row, given...)` does one of
-/// `kRows` rows at one place along the tiling's given axes. `tensors` are the operands and then the result; the one
-/// that has no storage is at `shared`. Only the elements for which `is_wanted` holds are stored.
+/// A struct `name` that does a step from in_codes() inside another kernel. Its `run(tensors, shared, watch, row,
+/// given...)` does one of `kRows` rows at one place along the tiling's given axes. `tensors` are the operands and then
+/// the result; the one that has no storage is at `shared`. Only the elements for which `is_wanted` holds are stored.
 std::string map_function(const CodegenContext& context, std::string_view name, const graph::MapStep& step,
                          const MapTiling& tiling, const graph::Expr& is_wanted);
 

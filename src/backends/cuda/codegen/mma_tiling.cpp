@@ -55,9 +55,10 @@ class MmaChooser {
         sizes_(step),
         facts_(facts),
         architecture_(gpu::architecture_of(facts.capability)),
-        element_bytes_(static_cast<int>(size_of(step.input.dtype))) {
+        element_bytes_(static_cast<int>(size_of(step.input.dtype))),
+        width_(access_width(step, facts)) {
     for (const MmaTiling& shape : kShapes) {
-      if (step.groups > 1 && sizes_.group_columns % shape.columns() != 0) continue;
+      if ((step.groups > 1 && sizes_.group_columns % shape.columns() != 0) || shape.runs * 8 % width_ != 0) continue;
       for (const MmaWalk walk : walks()) add_variants(shape, walk);
     }
   }
@@ -134,14 +135,17 @@ class MmaChooser {
     const int staged = architecture_.has_async_copy ? 0 : tiling.stage_bytes() / tiling.threads() / 4;
     const int corners =
         tiling.rows() * tiling.step_bytes / 16 / tiling.threads() * (tiling.walk == MmaWalk::Window ? 3 : 1);
-    return tiling.slabs * tiling.runs * 16 + fragments + staged + corners + 32;
+    // The factors of the sums take the fragments' place, unless they are held from the start.
+    const int scales = tiling.slabs <= tiling.warps_deep ? scale_registers(step_, 1, tiling.runs, width_) : 0;
+    return tiling.slabs * tiling.runs * 16 + fragments + scales + staged + corners + 32;
   }
 
   [[nodiscard]] bool can_be_built(const MmaTiling& tiling) const {
     constexpr int kMostRegisters = 255;
     // An unrolled step with more instructions of tensor cores than this takes over a second to compile.
     constexpr int kMostMultiplications = 448;
-    const bool is_native = step_.input.dtype == DType::Float16 || (element_bytes_ < 4 && architecture_.has_async_copy);
+    const bool is_native = step_.input.dtype == DType::Float16 || element_bytes_ == 1 ||
+                           (element_bytes_ == 2 && architecture_.has_async_copy);
     const int multiplications = parts_of(tiling) * tiling.slabs * tiling.runs * 4 *
                                 (is_native                      ? 1
                                  : architecture_.has_async_copy ? 4
@@ -190,6 +194,7 @@ class MmaChooser {
   const gpu::DeviceFacts& facts_;
   const gpu::Architecture& architecture_;
   int element_bytes_;
+  int width_;
   std::vector<MmaTiling> tilings_;
 };
 

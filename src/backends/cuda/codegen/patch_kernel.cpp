@@ -1,6 +1,7 @@
 // The sources and arguments of a PatchStep. See kernels/gemm_patch.cuh.
 #include <algorithm>
 
+#include "backends/cuda/codegen/codes.hpp"
 #include "backends/cuda/codegen/gemm_layer.hpp"
 #include "backends/cuda/codegen/map_kernel.hpp"
 #include "backends/cuda/codegen/patch_tiling.hpp"
@@ -25,10 +26,12 @@ MapTiling tiling_of(const Shape& block, bool pixels_first) {
 std::string fill_source(const CodegenContext& context, const graph::PatchStep& step, const PatchTiling& tiling) {
   const auto& [down, across] = tiling.axes;
   const Shape& whole = step.fill.result.shape;
-  graph::MapStep fill = step.fill;
+  // In codes from the start, since the padding is to be the code 0, as it is in the other kernels.
+  graph::MapStep fill = in_codes(context, step.fill);
   fill.result = {.dtype = fill.result.dtype,
                  .shape = {whole[0], down.tiles, across.tiles, 1, down.filled, across.filled, whole[3]},
-                 .strides = {0, 0, 0, 0, across.filled * tiling.patch_pitch, tiling.patch_pitch, 1}};
+                 .strides = {0, 0, 0, 0, across.filled * tiling.patch_pitch, tiling.patch_pitch, 1},
+                 .quantisation = fill.result.quantisation};
   const Indices at = graph::axis_variables(fill.result.shape);
   const graph::Window& window = step.gemm.window;
   Indices pixel{at[0], 0, 0, at[6]};
@@ -47,7 +50,7 @@ std::string fill_source(const CodegenContext& context, const graph::PatchStep& s
 std::string drain_source(const CodegenContext& context, const graph::PatchStep& step, const PatchTiling& tiling) {
   if (!step.drain) return "using Drain = NoDrain;\n";
   const auto& [down, across] = tiling.axes;
-  graph::MapStep drain = *step.drain;
+  graph::MapStep drain = in_codes(context, *step.drain);
   const graph::View whole = drain.result;
   const Shape& strides = whole.strides;
   drain.result.shape = {whole.shape[0], down.tiles,     across.tiles,      tiling.column_tiles,
@@ -61,7 +64,8 @@ std::string drain_source(const CodegenContext& context, const graph::PatchStep& 
                           strides[3]};
   drain.operands[0] = {.dtype = drain.operands[0].dtype,
                        .shape = {down.size, across.size, tiling.column_step},
-                       .strides = {across.size * tiling.staged_pitch, tiling.staged_pitch, 1}};
+                       .strides = {across.size * tiling.staged_pitch, tiling.staged_pitch, 1},
+                       .quantisation = drain.operands[0].quantisation};
   const Indices at = graph::axis_variables(drain.result.shape);
   const Indices pixel{at[0], at[1] * down.results + at[4], at[2] * across.results + at[5],
                       at[3] * tiling.column_step + at[6]};
@@ -93,21 +97,21 @@ Recipe recipe_for(const GemmLayer& layer, const graph::PatchStep& step, const Pa
       std::clamp<std::int64_t>(context.target.facts.multiprocessors * tiling.resident / tiling.column_tiles, 1, tiles);
 
   constexpr int kBlockThreads = PatchTiling::kWarps * 32;
-  const std::size_t module = context.assets.add_source(fmt::format(
-      "#include \"kernels/gemm_patch.cuh\"\nstruct Config {{ static constexpr int kWarps = {}, kSlabs = "
-      "{}, kRuns = {}, "
-      "kChannels = {}, kTapsDown = {}, kTapsAcross = {}, kHeight = {}, kWidth = {}, kColumns = {}, "
-      "kStagedPitch = {}, kStepY = {}, "
-      "kStepX = {}, kColumnStep = {}, kTop = {}, kLeft = {}, kTilesDown = {}, kTilesAcross = {}, "
-      "kColumnTiles = {}; }};\n{}{}{}"
-      "extern \"C\" __global__ void __launch_bounds__({}, {}) convolve(const __grid_constant__ "
-      "PatchArguments arguments) {{\n"
-      "  PatchGemm<{}, Config, Fill, Epilogue, Drain>(arguments).run();\n}}\n",
-      PatchTiling::kWarps, tiling.slabs, tiling.runs, layer.sizes.channels, step.gemm.window.size[0],
-      step.gemm.window.size[1], down.size, across.size, tiling.columns, tiling.staged_pitch, down.step, across.step,
-      tiling.column_step, down.start, across.start, down.tiles, across.tiles, tiling.column_tiles,
-      fill_source(context, step, tiling), layer.epilogue, drain_source(context, step, tiling), kBlockThreads,
-      tiling.resident, type_name(step.gemm.input.dtype)));
+  const std::size_t module = context.assets.add_source(
+      fmt::format("#include \"kernels/gemm_patch.cuh\"\nstruct Config {{ static constexpr int kWarps = {}, kSlabs = "
+                  "{}, kRuns = {}, "
+                  "kChannels = {}, kTapsDown = {}, kTapsAcross = {}, kHeight = {}, kWidth = {}, kColumns = {}, "
+                  "kStagedPitch = {}, kStepY = {}, "
+                  "kStepX = {}, kColumnStep = {}, kTop = {}, kLeft = {}, kTilesDown = {}, kTilesAcross = {}, "
+                  "kColumnTiles = {}; }};\n{}{}{}"
+                  "extern \"C\" __global__ void __launch_bounds__({}, {}) convolve(const __grid_constant__ "
+                  "PatchArguments arguments) {{\n"
+                  "  PatchGemm<{}, Config, Fill, Epilogue, Drain>(arguments).run();\n}}\n",
+                  PatchTiling::kWarps, tiling.slabs, tiling.runs, layer.sizes.channels, step.gemm.window.size[0],
+                  step.gemm.window.size[1], down.size, across.size, tiling.columns, tiling.staged_pitch, down.step,
+                  across.step, tiling.column_step, down.start, across.start, down.tiles, across.tiles,
+                  tiling.column_tiles, fill_source(context, step, tiling), layer.epilogue,
+                  drain_source(context, step, tiling), kBlockThreads, tiling.resident, type_name(step.gemm.input)));
   const std::int64_t blocks = blocks_of_column * tiling.column_tiles;
   return {fmt::format("patch {}x{}x{} by {}x{} on {}", down.size, across.size, tiling.column_step, tiling.slabs * 16,
                       tiling.runs * 32, blocks),
@@ -124,7 +128,7 @@ Choice choice_for(const CodegenContext& context, const graph::PatchStep& step) {
   };
   choice.layer.work = name_of(step.fill) + ", " + choice.layer.work + (step.drain ? ", " + name_of(*step.drain) : "");
   if (const std::optional<PatchTiling> tiling = patch_tiling(step, context.target.facts, context.is_trial)) {
-    choice.recipes.push_back(recipe_for(GemmLayer(context, step.gemm), step, *tiling));
+    choice.recipes.push_back(recipe_for(GemmLayer(context, step.gemm, graph::kOctet), step, *tiling));
   }
   return choice;
 }

@@ -32,6 +32,7 @@ class PatchChooser {
         facts_(facts),
         sizes_(step.gemm),
         element_bytes_(static_cast<std::int64_t>(size_of(step.gemm.input.dtype))),
+        result_bytes_(static_cast<std::int64_t>(size_of(step.gemm.dtype))),
         fill_terms_(terms_of(step.fill)),
         drain_terms_(step.drain ? terms_of(*step.drain) : 0),
         fills_from_planes_(reads_planes(step.fill)) {}
@@ -138,7 +139,7 @@ class PatchChooser {
 
   /// Gives warps the units of at most 64 sums a thread that take least time.
   [[nodiscard]] Cost plan_units(PatchTiling& tiling) const {
-    const std::int64_t steps = sizes_.taps * sizes_.padded_channels / 16;
+    const std::int64_t steps = sizes_.taps * sizes_.padded_channels * element_bytes_ / 32;
     Cost best{INFINITY};
     for (const auto& [slabs, runs] : {std::pair(2, 2), {1, 4}, {1, 3}, {2, 1}, {1, 2}, {1, 1}}) {
       if (tiling.columns % (runs * 32) != 0) continue;
@@ -159,13 +160,12 @@ class PatchChooser {
     constexpr double kWeightBytesPerCycle = 50;
     constexpr double kSharedLatency = 200;
     const auto& [down, across] = tiling.axes;
-    tiling.patch_pitch = sizes_.padded_channels + graph::kOctet;
-    tiling.staged_pitch = step_.drain ? tiling.columns + graph::kOctet : 0;
-    const std::int64_t weight_bytes =
-        tiling.columns * (sizes_.taps * sizes_.padded_channels + graph::kOctet) * element_bytes_;
-    tiling.shared_bytes =
-        weight_bytes +
-        (down.filled * across.filled * tiling.patch_pitch + tiling.pixels() * tiling.staged_pitch) * element_bytes_;
+    const std::int64_t gap = graph::padding_unit(step_.gemm.input.dtype);
+    tiling.patch_pitch = sizes_.padded_channels + gap;
+    tiling.staged_pitch = step_.drain ? tiling.columns + graph::padding_unit(step_.gemm.dtype) : 0;
+    const std::int64_t weight_bytes = tiling.columns * (sizes_.taps * sizes_.padded_channels + gap) * element_bytes_;
+    tiling.shared_bytes = weight_bytes + down.filled * across.filled * tiling.patch_pitch * element_bytes_ +
+                          tiling.pixels() * tiling.staged_pitch * result_bytes_;
     if (tiling.pixels() > kMostPixels || tiling.shared_bytes > shared_bytes_for(facts_, 1)) return false;
 
     const Cost fill = plan_fill(tiling);
@@ -207,7 +207,7 @@ class PatchChooser {
       return kPatchLayerCycles + 1000 + std::max(bytes / bytes_per_cycle, instructions);
     };
     const double gemm_bytes =
-        step_.gemm.input.bytes() + static_cast<double>(element_count(step_.gemm.shape) * element_bytes_);
+        step_.gemm.input.bytes() + static_cast<double>(element_count(step_.gemm.shape) * result_bytes_);
     const bool only_copies = step_.fill.body->op == graph::Op::Load && !fills_from_planes_;
     return kPatchLayerCycles + 1500 +
            std::max(gemm_bytes / bytes_per_cycle, sizes_.multiply_adds() / 1300 / facts_.multiprocessors) +
@@ -219,6 +219,7 @@ class PatchChooser {
   const gpu::DeviceFacts& facts_;
   GemmSizes sizes_;
   std::int64_t element_bytes_;
+  std::int64_t result_bytes_;
   std::int64_t fill_terms_;
   std::int64_t drain_terms_;
   bool fills_from_planes_;

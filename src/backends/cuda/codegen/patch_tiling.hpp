@@ -33,7 +33,7 @@ struct PatchTiling {
   Shape drain_block;
   /// Whether the fill reads planes, so that neighbouring threads should take neighbouring pixels.
   bool fills_from_planes = false;
-  // In elements. The odd octet keeps the rows of a matrix in different banks.
+  // In elements. The odd 16 bytes keep the rows of a matrix in different banks.
   std::int64_t patch_pitch = 0;
   std::int64_t staged_pitch = 0;
   std::int64_t shared_bytes = 0;

@@ -53,6 +53,15 @@ Choice choice_for(const CodegenContext& context, const graph::ClaimStep& step) {
           {{"atomic", context.assets.add_source("#include \"kernels/claim.cuh\"\n"), {call}}}};
 }
 
+void check_type(const graph::View& view, const gpu::DeviceFacts& facts) {
+  constexpr int kFirstWithFloat8 = 89;
+  if (view.quantisation && view.quantisation->code == graph::Quantisation::Code::Float8 &&
+      facts.capability < kFirstWithFloat8) {
+    fail("it is in FP8, which needs sm_{} or later, and this GPU is sm_{}; use INT8 or FP16", kFirstWithFloat8,
+         facts.capability);
+  }
+}
+
 }  // namespace
 
 std::size_t KernelAssets::add_source(gpu::Source source) {
@@ -101,11 +110,12 @@ Address CodegenContext::address_of(const graph::View& view) const {
 }
 
 bool CodegenContext::is_coarse(const graph::View& view) const {
-  return is_float(view.dtype) && size_of(view.dtype) == 2 &&
+  return is_float(view.value_dtype()) && size_of(view.dtype) <= 2 &&
          (view.storage < 0 || storage_of(view).kind == graph::Storage::Kind::Arena);
 }
 
 Choice choice_for(const CodegenContext& context, const graph::Step& step) try {
+  for_each_view(step, [&](const graph::View& view, bool) { check_type(view, context.target.facts); });
   Choice choice = std::visit([&](const auto& work) { return choice_for(context, work); }, step.work);
   choice.layer.name = step.name;
   choice.layer.after = step.after;
@@ -120,6 +130,11 @@ std::string_view type_name(DType dtype) {
                                      "i64",   "u8",  "u16",  "u32",    "u64", "u8"};
   static_assert(kNames.size() == static_cast<std::size_t>(DType::Bool) + 1);
   return kNames.at(static_cast<std::size_t>(dtype));
+}
+
+std::string_view type_name(DType dtype, const std::optional<graph::Quantisation>& quantisation) {
+  static constexpr std::array kCodes{"qi8", "qu8", "e4m3"};
+  return quantisation ? kCodes.at(static_cast<std::size_t>(quantisation->code)) : type_name(dtype);
 }
 
 void check_span(const graph::View& view) {

@@ -116,6 +116,9 @@ Choice choice_for(const CodegenContext& context, const graph::SqueezeStep& step)
 
 /// The type that kernels call a dtype.
 std::string_view type_name(DType dtype);
+/// The same, or that of the codes where there is a quantisation.
+std::string_view type_name(DType dtype, const std::optional<graph::Quantisation>& quantisation);
+inline std::string_view type_name(const graph::View& view) { return type_name(view.dtype, view.quantisation); }
 /// Refuses a tensor whose positions do not fit an int, as the hand-written kernels need.
 void check_span(const graph::View& view);
 std::int64_t suppress_scratch_bytes(const Shape& scores);

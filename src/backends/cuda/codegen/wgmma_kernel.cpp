@@ -14,7 +14,7 @@ namespace {
 /// The strides of x, y and image. One along an axis of size 1 is what a dense tensor would have.
 Shape pixel_strides(const graph::View& input) {
   Shape strides;
-  std::int64_t inner = round_up(input.shape[3], graph::kOctet);
+  std::int64_t inner = round_up(input.shape[3], graph::padding_unit(input.dtype));
   for (int axis = 2; axis >= 0; --axis) {
     strides.push_back(input.shape[axis] > 1 ? input.strides[axis] : inner);
     inner = strides.back() * input.shape[axis];
@@ -28,11 +28,17 @@ bool is_flat(const graph::GemmStep& step) {
   return step.is_pointwise() && strides[1] == strides[0] * shape[2] && strides[2] == strides[1] * shape[1];
 }
 
+/// Tensor maps count in units of two bytes. After an odd number of bytes they read one more, whose weight is 0.
+unsigned map_units(std::int64_t channels, const graph::GemmStep& step) {
+  return static_cast<unsigned>(ceil_div(channels * static_cast<std::int64_t>(size_of(step.input.dtype)), 2));
+}
+
 MapSlot input_map(const graph::GemmStep& step, const WgmmaTiling& tiling, const PointerSlot& pointer) {
   MapSlot map{pointer, {step.input.shape.rbegin(), step.input.shape.rend()}};
   for (const std::int64_t stride : pixel_strides(step.input))
     map.byte_strides.push_back(stride * size_of(step.input.dtype));
-  const auto depth = static_cast<unsigned>(tiling.depth);
+  map.sizes[0] = map_units(step.input.shape[3], step);
+  const unsigned depth = map_units(tiling.depth, step);
   if (tiling.halo) {
     map.box = {depth, static_cast<unsigned>(tiling.halo_width), static_cast<unsigned>(tiling.halo_height), 1};
   } else if (is_flat(step)) {
@@ -47,12 +53,12 @@ MapSlot input_map(const graph::GemmStep& step, const WgmmaTiling& tiling, const 
   return map;
 }
 
-std::string prologue_source(const GemmLayer& layer) {
+std::string prologue_definitions(const GemmLayer& layer) {
   const graph::GemmStep& step = layer.step;
-  const std::string_view element = type_name(step.input.dtype);
+  const std::string_view element = type_name(step.input);
   if (step.norm) return fmt::format("using Prologue = NormPrologue<{}, Config>;\n", element);
   if (!step.prologue) return "using Prologue = NoPrologue;\n";
-  return epilogue_source(layer.context, "Formula", *step.prologue, {}, step.input.dtype) +
+  return prologue_source(layer.context, "Formula", *step.prologue, step.input.dtype) +
          fmt::format("using Prologue = FormulaPrologue<{}, Config, Formula>;\n", element);
 }
 
@@ -68,7 +74,7 @@ Recipe recipe_for(const GemmLayer& layer, const WgmmaTiling& tiling) {
   }
   wgmma.config += fmt::format(", kPools = {:d}", layer.step.pools);
   const std::string instance = fmt::format("WgmmaConvolution<{}, Config, {}, Prologue, Epilogue>",
-                                           type_name(layer.step.input.dtype), wgmma.arguments_type);
+                                           type_name(layer.step.input), wgmma.arguments_type);
   return {
       "wgmma " + describe(tiling), wgmma.add_source("gemm_wgmma", layer.epilogue, instance, tiling.threads()), {call}};
 }
@@ -92,7 +98,8 @@ WgmmaCall::WgmmaCall(const GemmLayer& gemm, const WgmmaTiling& chosen)
   arguments.patches_across = divisor_of(ceil_div(step.shape[2], 8));
   if (step.norm) arguments.norm_epsilon = step.norm->epsilon;
   if (step.prologue)
-    describe_formula(maker, arguments.prologue, layer.context, layer.sizes.channels, step.prologue->operands, {});
+    describe_formula(maker, arguments.prologue, layer.context, layer.sizes.channels, step.prologue->operands,
+                     coded_prologue(*step.prologue));
   maps.push_back(input_map(step, tiling, maker.slot(&arguments.input_map, layer.context.address_of(step.input))));
   add_weight_map(&arguments.weight_map, layer.weights, step, layer.sizes.taps * layer.sizes.padded_channels,
                  tiling.depth, tiling.columns);
@@ -106,11 +113,11 @@ WgmmaCall::WgmmaCall(const GemmLayer& gemm, const WgmmaTiling& chosen)
 
 void WgmmaCall::add_weight_map(const void* field, const Address& weights, const graph::GemmStep& step,
                                std::int64_t row_length, int depth, int filters) {
-  const auto length = static_cast<std::uint64_t>(row_length);
+  const std::uint64_t length = map_units(row_length, step);
   maps.push_back({maker.slot(field, weights),
                   {length, static_cast<std::uint64_t>(round_up(step.shape[3], 32))},
-                  {length * size_of(step.input.dtype)},
-                  {static_cast<unsigned>(depth), static_cast<unsigned>(filters)}});
+                  {length * 2},
+                  {map_units(depth, step), static_cast<unsigned>(filters)}});
 }
 
 std::size_t WgmmaCall::add_source(std::string_view file, std::string_view definitions, std::string_view instance,
@@ -119,7 +126,7 @@ std::size_t WgmmaCall::add_source(std::string_view file, std::string_view defini
       "#include \"kernels/{}.cuh\"\nstruct Config {{ static constexpr int {}; }};\n{}{}"
       "extern \"C\" __global__ void __launch_bounds__({}, {}) convolve(const __grid_constant__ {} arguments) {{\n"
       "  {}(arguments).run();\n}}\n",
-      file, config, prologue_source(layer), definitions, threads, tiling.most_resident, arguments_type, instance));
+      file, config, prologue_definitions(layer), definitions, threads, tiling.most_resident, arguments_type, instance));
 }
 
 std::string describe(const WgmmaTiling& tiling) {

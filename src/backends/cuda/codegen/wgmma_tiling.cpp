@@ -27,7 +27,8 @@ int depth_for(const graph::GemmStep& step) {
 
 /// For one step. Narrow tiles are bound by the reading of shared memory.
 double cycles_to_multiply(const WgmmaTiling& tiling) {
-  return tiling.rows() * tiling.parts * tiling.depth / 1024.0 * std::max(tiling.columns / 2, 18 + tiling.columns / 4);
+  return tiling.rows() * tiling.parts * tiling.row_bytes / 2048.0 *
+         std::max(tiling.columns / 2, 18 + tiling.columns / 4);
 }
 
 int steps_per_load(const WgmmaTiling& tiling, const GemmSizes& sizes) {
@@ -58,7 +59,7 @@ class WgmmaChooser {
  public:
   /// `multiprocessors` is how many the layer is to use.
   WgmmaChooser(const graph::GemmStep& step, gpu::DeviceFacts facts, int multiprocessors)
-      : step_(step), sizes_(step), facts_(std::move(facts)) {
+      : step_(step), sizes_(step), facts_(std::move(facts)), width_(access_width(step, facts_)) {
     facts_.multiprocessors = multiprocessors;
   }
 
@@ -124,7 +125,8 @@ class WgmmaChooser {
   [[nodiscard]] bool suits(const WgmmaTiling& shape) const {
     const std::int64_t covered = round_up(sizes_.columns, shape.columns);
     const std::int64_t needed = round_up(sizes_.columns, 32);
-    if (step_.groups > 1 && sizes_.group_columns % shape.columns != 0) return false;
+    if ((step_.groups > 1 && sizes_.group_columns % shape.columns != 0) || shape.columns % (4 * width_) != 0)
+      return false;
     if (covered * 3 > needed * 4 || (shape.columns % 96 == 0 && covered >= round_up(needed, 128) && covered > needed))
       return false;
     if (step_.prologue && (shape.slabs > 1 || shape.alternates)) return false;
@@ -136,7 +138,8 @@ class WgmmaChooser {
     constexpr int kForOperands = 24;
     const int sums = shape.slabs * shape.columns / 2;
     const int for_prologue = step_.prologue ? 12 + 4 * octet_registers(step_.prologue->operands) : step_.norm ? 16 : 0;
-    const int registers = sums + kForAddresses + (step_.epilogue.operands.empty() ? 0 : kForOperands) + for_prologue;
+    const int registers = sums + kForAddresses + (step_.epilogue.operands.empty() ? 0 : kForOperands) + for_prologue +
+                          scale_registers(step_, shape.slabs, shape.columns / 32, width_);
     shape.most_resident = std::clamp(65536 / (shape.threads() * registers), 1, 4);
     // Without the producers' registers, ten warps get 168 each.
     if (shape.alternates || (shape.warpgroups == 2 && registers > 168)) {
@@ -148,8 +151,8 @@ class WgmmaChooser {
   [[nodiscard]] bool can_split(const WgmmaTiling& tiling) const {
     // A block holds a whole tile's partial sums in shared memory.
     constexpr int kLargestSplitTile = 128 * 128;
-    return !step_.norm && !step_.pools && tiling.registers == 0 && tiling.loads >= tiling.split &&
-           tiling.tiles * tiling.split <= facts_.multiprocessors * 3 / 2 &&
+    return !step_.norm && !step_.pools && width_ == graph::kOctet && tiling.registers == 0 &&
+           tiling.loads >= tiling.split && tiling.tiles * tiling.split <= facts_.multiprocessors * 3 / 2 &&
            tiling.rows() * tiling.columns <= kLargestSplitTile && steps_of(tiling, sizes_) * tiling.parts >= 2;
   }
 
@@ -204,6 +207,7 @@ class WgmmaChooser {
   const graph::GemmStep& step_;
   GemmSizes sizes_;
   gpu::DeviceFacts facts_;
+  int width_;
 };
 
 }  // namespace
@@ -234,7 +238,10 @@ bool suits_tma(const graph::GemmStep& step) {
     if (step.input.strides[axis] < inner) return false;
     inner = step.input.strides[axis] * step.input.shape[axis];
   }
-  return !step.matrices && size_of(step.input.dtype) == 2;
+  // The byte after an odd number of Float8s may be a NaN.
+  const std::optional<graph::Quantisation>& type = step.input.quantisation;
+  if (type && type->code == graph::Quantisation::Code::Float8 && step.input.shape[3] % 2 != 0) return false;
+  return !step.matrices && size_of(step.input.dtype) <= 2;
 }
 
 std::vector<WgmmaTiling> input_forms(const graph::GemmStep& step, WgmmaTiling shape, int multiprocessors) {
@@ -242,12 +249,12 @@ std::vector<WgmmaTiling> input_forms(const graph::GemmStep& step, WgmmaTiling sh
   constexpr int kSlotAlignment = 1024;
   const GemmSizes sizes(step);
   shape.depth = depth_for(step);
-  const int row_bytes = shape.depth * static_cast<int>(size_of(step.input.dtype));
+  shape.row_bytes = shape.depth * static_cast<int>(size_of(step.input.dtype));
   const int chunks = static_cast<int>(ceil_div(sizes.channels, shape.depth));
-  shape.weight_slot_bytes = static_cast<int>(round_up(shape.columns * row_bytes, kSlotAlignment));
+  shape.weight_slot_bytes = static_cast<int>(round_up(shape.columns * shape.row_bytes, kSlotAlignment));
   shape.row_tiles = ceil_div(sizes.rows, shape.rows());
   shape.loads = static_cast<int>(chunks * sizes.taps);
-  shape.input_slot_bytes = shape.rows() * row_bytes;
+  shape.input_slot_bytes = shape.rows() * shape.row_bytes;
   std::vector<WgmmaTiling> forms;
   add_with_parts(step, shape, multiprocessors, forms);
 
@@ -262,7 +269,8 @@ std::vector<WgmmaTiling> input_forms(const graph::GemmStep& step, WgmmaTiling sh
   const std::int64_t patches = step.shape[0] * ceil_div(step.shape[1], 8) * ceil_div(step.shape[2], 8);
   shape.row_tiles = ceil_div(patches, shape.rows() / 64);
   shape.loads = chunks;
-  shape.input_slot_bytes = static_cast<int>(round_up(halo_pixels * row_bytes, kSlotAlignment)) * shape.rows() / 64;
+  shape.input_slot_bytes =
+      static_cast<int>(round_up(halo_pixels * shape.row_bytes, kSlotAlignment)) * shape.rows() / 64;
   add_with_parts(step, shape, multiprocessors, forms);
   return forms;
 }

@@ -15,6 +15,7 @@ struct WgmmaTiling {
   int columns;
   bool alternates = false;
   int depth = 0;
+  int row_bytes = 0;  ///< Of `depth` channels.
   int parts = 1;
   bool halo = false;
   int split = 1;
@@ -48,7 +49,7 @@ struct WgmmaTiling {
 };
 
 // What a multiprocessor of an H100 does in a cycle, while all of them are at work.
-constexpr double kMultiplyAddsPerCycle = 2048;
+inline double multiply_adds_per_cycle(const graph::GemmStep& step) { return step.input.quantisation ? 4096 : 2048; }
 constexpr double kL2BytesPerCycle = 44;
 /// Each slot's barriers are initialised by a thread of their own, and a block has at least 160.
 constexpr int kMostSlots = 64;

@@ -23,25 +23,60 @@ struct alignas(64) MapBytes {
   unsigned char opaque[128];
 };
 
-/// The column whose weights a row holds; see gemm.cuh.
 #ifdef __CUDACC__
-__device__
+#define SACCADE_ANYWHERE __device__
+#else
+#define SACCADE_ANYWHERE
 #endif
-    constexpr int
-    shuffled_column(int row) {
-  return row / 32 * 32 + row % 8 / 2 * 8 + row % 32 / 8 * 2 + row % 2;
+
+/// Where a channel lies in a tensor core's matrix, if a thread has `width` consecutive channels of a pixel and the
+/// tensor core gives it `neighbours` consecutive places at a time. See gemm.cuh.
+SACCADE_ANYWHERE constexpr int shuffled(int channel, int width, int neighbours) {
+  return channel / (4 * width) * 4 * width + channel % width / neighbours * 4 * neighbours +
+         channel % (4 * width) / width * neighbours + channel % neighbours;
+}
+
+/// The column whose weights a row holds, and the reverse, where a thread has octets.
+SACCADE_ANYWHERE constexpr int shuffled_column(int row) { return shuffled(row, 8, 2); }
+
+/// Whether a thread of a quantised GEMM loads its factors before the layer's wait. Such tiles are those of short
+/// layers.
+SACCADE_ANYWHERE constexpr bool holds_scales(int slabs, int runs, int width) {
+  return slabs == 1 && runs <= 2 && width == 8;
 }
 
 constexpr int kMostOperands = 3;
 constexpr int kMostDestinations = 6;
 
+constexpr int kMostNumbers = 24;
+
+/// Along y or x: the results whose window lies inside the input. Those outside each see other taps of the padding.
+struct Interior {
+  int first;
+  int last;
+};
+
+/// For an input whose zero is not the code 0, integer sums start from -zero * (the sum of the weights that meet the
+/// input), since loads give the code 0 in the padding. There is a row of columns for each pixel around the interior,
+/// and one for all of it.
+struct ZeroPointTable {
+  const int* starts;
+  int y;  ///< Strides.
+  int x;
+  Interior down;
+  Interior across;
+};
+
 /// What an element-wise formula before or after a GEMM reads and writes.
 struct EpilogueArguments {
   int columns;
-  const float* bias;  ///< Padded to whole tiles.
-  float* overflow;    ///< For OverflowWatch::report().
+  /// Padded to whole tiles. For a quantised input, each octet of it follows one of the factors of the sums.
+  const float* bias;
+  float* overflow;  ///< For OverflowWatch::report().
   Strided operands[kMostOperands];
   Strided destinations[kMostDestinations];
+  ZeroPointTable zero_point;
+  float numbers[kMostNumbers];  ///< Scales and zero points. In the source they would keep layers from sharing it.
 };
 
 constexpr int kCacheLineBytes = 128;

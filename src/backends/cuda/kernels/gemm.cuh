@@ -2,7 +2,8 @@
 //
 // A tensor core leaves each thread two neighbouring columns out of every eight. The rows of the weights are shuffled
 // within each run of 32 so that those become eight consecutive channels, an octet: the epilogue then reads and writes
-// 16 bytes at a time straight from registers, with no pass through shared memory.
+// 16 bytes at a time straight from registers, with no pass through shared memory. Where it reads and writes bytes,
+// a shuffle within 64 rows can give it two octets in a row: an Epilogue's kWidth is 8 or 16.
 #pragma once
 
 #include "gpu/overflow.cuh"
@@ -13,7 +14,9 @@
 
 using saccade::kernels::EpilogueArguments;
 using saccade::kernels::GemmArguments;
+using saccade::kernels::Interior;
 using saccade::kernels::Strided;
+using saccade::kernels::ZeroPointTable;
 
 struct Pixel {
   int image;
@@ -60,64 +63,123 @@ enum class Access {
   Scatter,  ///< Any strides.
 };
 
-/// The octet that starts `ahead` channels after `offset`, where `left` channels are left.
-template <typename T, Access How>
-SACCADE_DEVICE Pack<T, 8> read_octet(const Strided& tensor, int offset, int ahead, int left) {
+/// The `Width` channels that start `ahead` channels after `offset`, where `left` channels are left.
+template <typename T, int Width, Access How>
+SACCADE_DEVICE Pack<T, Width> read_channels(const Strided& tensor, int offset, int ahead, int left) {
   const T* row = static_cast<const T*>(tensor.data) + offset;
   if constexpr (How == Access::Whole) {
-    return load_pack<8>(row + ahead, ahead < left);
+    return load_pack<Width>(row + ahead, ahead < left);
   } else {
-    float values[8];
+    float values[Width];
 #pragma unroll
-    for (int i = 0; i < 8; ++i) values[i] = load_pack<1>(row + (ahead + i) * tensor.channel, ahead + i < left).get(0);
-    return Pack<T, 8>::of(values);
+    for (int i = 0; i < Width; ++i) {
+      values[i] = load_pack<1>(row + (ahead + i) * tensor.channel, ahead + i < left).get(0);
+    }
+    return Pack<T, Width>::of(values);
   }
 }
 
 /// The four threads of a pixel bring its next `Columns` channels to the L2 cache.
-template <typename T, int Columns>
+template <typename T, int Width, int Columns>
 SACCADE_DEVICE void prefetch_row(const Strided& tensor, int offset, int left) {
   constexpr int kLine = 128 / sizeof(T);
   const int member = threadIdx.x % 4;
 #pragma unroll
   for (int first = 0; first < Columns; first += 4 * kLine) {
-    const int ahead = first + member * (kLine - 8);
+    const int ahead = first + member * (kLine - Width);
     if (first + member * kLine < Columns && ahead < left)
       prefetch_to_l2(static_cast<const T*>(tensor.data) + offset + ahead);
   }
 }
 
-template <typename T, Access How>
-SACCADE_DEVICE void write_octet(const Strided& tensor, int offset, int ahead, int left, const float (&values)[8]) {
+template <typename T, Access How, int Width>
+SACCADE_DEVICE void write_channels(const Strided& tensor, int offset, int ahead, int left,
+                                   const float (&values)[Width]) {
   T* row = static_cast<T*>(tensor.data) + offset;
-  if constexpr (How == Access::Whole && sizeof(T) == 2) {
-    const auto [a, b, c, d] = Pack<T, 8>::of(values).pairs;
-    store_16_bytes_if(ahead < left, row + ahead, a, b, c, d);
+  if constexpr (How == Access::Whole && sizeof(T) * Width == 16) {
+    const auto pack = Pack<T, Width>::of(values);
+    store_16_bytes_if(ahead < left, row + ahead, pack.word(0), pack.word(1), pack.word(2), pack.word(3));
+  } else if constexpr (How == Access::Whole && sizeof(T) * Width == 8) {
+    const auto pack = Pack<T, Width>::of(values);
+    store_8_bytes_if(ahead < left, row + ahead, pack.word(0), pack.word(1));
   } else if (ahead < left) {
     const int stride = How == Access::Scatter ? tensor.channel : 1;
-    store_values<8, How != Access::Scatter>(row + ahead * stride, stride, values,
-                                            How == Access::Whole ? 8 : left - ahead);
+    store_values<Width, How != Access::Scatter>(row + ahead * stride, stride, values,
+                                                How == Access::Whole ? Width : left - ahead);
   }
 }
 
-/// Where element i of the octet of row `half` (of two, eight apart) lies among a thread's 16 sums for 32 columns.
+/// Where element i of the channels of row `half` (of two, eight apart) lies among a thread's sums: 16 for each run of
+/// 32 columns.
 SACCADE_DEVICE constexpr int sum_index(int half, int i) { return i / 2 * 4 + half * 2 + i % 2; }
 
-/// Sums start from the bias, which is loaded while the previous layer still runs.
-SACCADE_DEVICE void start_sums(float* sums, const float* bias, bool wanted) {
-  const Pack<float, 8> octet = load_pack<8>(bias, wanted);
-#pragma unroll
-  for (int i = 0; i < 8; ++i) sums[sum_index(0, i)] = sums[sum_index(1, i)] = octet.get(i);
+/// A thread's first channel, from that of its tile.
+template <typename Epilogue>
+SACCADE_DEVICE int own_channel(int first_column) {
+  return first_column + threadIdx.x % 4 * Epilogue::kWidth;
 }
 
-/// Starts a thread's sums for a tile from the bias, or from zero.
-template <int Slabs, int Count>
-SACCADE_DEVICE void start_tile(float (&sums)[Slabs][Count], const float* bias, bool wanted) {
+/// From a thread's first channel to its octet of a run.
+template <typename Epilogue>
+SACCADE_DEVICE constexpr int octet_of_run(int run) {
+  return Epilogue::kWidth == 8 ? run * 32 : run / 2 * 64 + run % 2 * 8;
+}
+
+SACCADE_DEVICE const int* zero_point_row(const ZeroPointTable& table, const Pixel& pixel) {
+  const auto place = [](int at, const Interior& interior) {
+    return least(at, interior.first) + greatest(at - interior.last, 0);
+  };
+  return table.starts +
+         (pixel.exists ? place(pixel.y, table.down) * table.y + place(pixel.x, table.across) * table.x : 0);
+}
+
+/// Starts a thread's sums for a tile, or leaves them zero unless `wanted`. Float sums start from the bias, which is
+/// loaded while the previous layer still runs. `pixel_of(slab, half)` gives the thread's rows.
+template <typename Epilogue, typename T, int Slabs, int Count, typename PixelOf>
+SACCADE_DEVICE void start_tile(T (&sums)[Slabs][Count], const EpilogueArguments& arguments, int channel, bool wanted,
+                               PixelOf pixel_of) {
+  const float* bias = arguments.bias + channel;
 #pragma unroll
-  for (int i = 0; i < Slabs * Count / 16; ++i) {
-    start_sums(&sums[i / (Count / 16)][i % (Count / 16) * 16], bias + i % (Count / 16) * 32, wanted);
+  for (int slab = 0; slab < Slabs; ++slab) {
+    const int* starts[2] = {};
+    if constexpr (Epilogue::kHasZeroPoint) {
+#pragma unroll
+      for (int half = 0; half < 2; ++half)
+        starts[half] = zero_point_row(arguments.zero_point, pixel_of(slab, half)) + channel;
+    }
+#pragma unroll
+    for (int run = 0; run < Count / 16; ++run) {
+      const int ahead = octet_of_run<Epilogue>(run);
+      Pack<T, 8> upper{};
+      if constexpr (!Epilogue::kScalesSums) upper = load_pack<8>(bias + ahead, wanted);
+      if constexpr (Epilogue::kHasZeroPoint) upper = load_pack<8>(starts[0] + ahead, wanted);
+      Pack<T, 8> lower = upper;
+      if constexpr (Epilogue::kHasZeroPoint && Epilogue::kSeesPadding) lower = load_pack<8>(starts[1] + ahead, wanted);
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        sums[slab][run * 16 + sum_index(0, i)] = upper.get(i);
+        sums[slab][run * 16 + sum_index(1, i)] = lower.get(i);
+      }
+    }
   }
 }
+
+/// Takes an octet's sums of codes to what the epilogue's formula reads.
+class SumScales {
+ public:
+  SumScales() = default;
+  SACCADE_DEVICE SumScales(const EpilogueArguments& arguments, int channel)
+      : factors_(load_pack<8>(arguments.bias + channel * 2)), bias_(load_pack<8>(arguments.bias + channel * 2 + 8)) {}
+
+  template <typename T>
+  SACCADE_DEVICE float operator()(T sum, int i) const {
+    return fmaf(static_cast<float>(sum), factors_.get(i), bias_.get(i));
+  }
+
+ private:
+  Pack<float, 8> factors_;
+  Pack<float, 8> bias_;
+};
 
 /// In pairs, since one long chain of dependent instructions would be started first, and hold the stores up.
 SACCADE_DEVICE void watch_octet(OverflowWatch& watch, const float (&values)[8]) {
@@ -132,6 +194,9 @@ SACCADE_DEVICE void watch_octet(OverflowWatch& watch, const float (&values)[8]) 
 template <typename Epilogue, int Slabs, int Runs, typename PixelOf, int SpareBytes = 128>
 class TileEpilogue {
  public:
+  using Values = float[Epilogue::kWidth];
+  using Results = float[Slabs][Runs * 16];
+
   SACCADE_DEVICE TileEpilogue(const EpilogueArguments& arguments, int channel, PixelOf pixel_of)
       : arguments_(arguments), channel_(channel), pixel_of_(pixel_of) {
     if constexpr (kHoldsRows) {
@@ -141,56 +206,94 @@ class TileEpilogue {
         rows_[row].pin();
       }
     }
+    if constexpr (kHoldsScales) {
+#pragma unroll
+      for (int run = 0; run < Runs; ++run) scales_[run] = load_scales(run);
+    }
   }
 
   SACCADE_DEVICE void fetch_early() {
     if constexpr (kFetchesEarly) {
 #pragma unroll
-      for (int octet = 0; octet < kOctets; ++octet) fetch(octet);
+      for (int pack = 0; pack < kPacks; ++pack) fetch(pack);
     } else {
 #pragma unroll
       for (int row = 0; row < Slabs * 2; ++row) Epilogue::template prefetch<Runs * 32>(arguments_, row_at(row));
     }
   }
 
-  SACCADE_DEVICE void finish(const float (&sums)[Slabs][Runs * 16]) {
-    finish(sums, [](int, int, int, const float(&)[8]) {});
+  /// Calls `use` with the sums as the formula reads them.
+  template <typename T, typename Use>
+  SACCADE_DEVICE void with_results(const T (&sums)[Slabs][Runs * 16], Use use) const {
+    if constexpr (Epilogue::kScalesSums) {
+      Results results;
+#pragma unroll
+      for (int run = 0; run < Runs; ++run) {
+        const SumScales scale = kHoldsScales ? scales_[run] : load_scales(run);
+#pragma unroll
+        for (int i = 0; i < Slabs * 16; ++i) {
+          const int place = run * 16 + sum_index(i / 8 % 2, i % 8);
+          results[i / 16][place] = scale(sums[i / 16][place], i % 8);
+        }
+      }
+      use(results);
+    } else {
+      use(sums);
+    }
   }
 
-  /// `keep(row, run, channels_left, values)` also sees each octet of the result. A row is slab * 2 + half.
-  template <typename Keep>
-  SACCADE_DEVICE void finish(const float (&sums)[Slabs][Runs * 16], Keep keep) {
-    OverflowWatch watch;
-#pragma unroll
-    for (int octet = 0; octet < kOctets; ++octet) {
-      if (!kFetchesEarly && octet % kHeld == 0) {
-#pragma unroll
-        for (int ahead = octet; ahead < octet + kHeld && ahead < kOctets; ++ahead) fetch(ahead);
-      }
-      const int row = octet / Runs;
-      float values[8];
-#pragma unroll
-      for (int i = 0; i < 8; ++i) values[i] = sums[row / 2][octet % Runs * 16 + sum_index(row % 2, i)];
-      const Row place = row_at(row);
-      held_[octet % kHeld].finish(arguments_, place, octet % Runs * 32, values);
-      keep(row, octet % Runs, place.channels_left - octet % Runs * 32, values);
-      if constexpr (Epilogue::kStoresFp16) watch_octet(watch, values);
-    }
-    watch.report(arguments_.overflow);
+  template <typename T>
+  SACCADE_DEVICE void finish(const T (&sums)[Slabs][Runs * 16]) {
+    finish(sums, [](int, int, int, const Values&) {});
+  }
+
+  /// `keep(row, number, channels_left, values)` also sees each kWidth channels of the result, and their number within
+  /// the row. A row is slab * 2 + half.
+  template <typename T, typename Keep>
+  SACCADE_DEVICE void finish(const T (&sums)[Slabs][Runs * 16], Keep keep) {
+    with_results(sums, [&](const Results& results) { finish_results(results, keep); });
   }
 
  private:
   using Row = typename Epilogue::Row;
-  static constexpr int kOctets = Slabs * 2 * Runs;
+  static constexpr int kWidth = Epilogue::kWidth;
+  static constexpr int kPacksInRow = Runs * 8 / kWidth;
+  static constexpr int kPacks = Slabs * 2 * kPacksInRow;
   static constexpr bool kHoldsRows = Slabs == 1 && Runs <= 4 && sizeof(Row) <= 12;
-  static constexpr bool kFetchesEarly = sizeof(Epilogue) == 1 || kOctets * sizeof(Epilogue) <= SpareBytes;
-  static constexpr int kHeld = kFetchesEarly ? kOctets : sizeof(Epilogue) <= 16 ? 4 : 2;
+  static constexpr bool kHoldsScales = Epilogue::kScalesSums && saccade::kernels::holds_scales(Slabs, Runs, kWidth);
+  static constexpr bool kFetchesEarly = sizeof(Epilogue) == 1 || kPacks * sizeof(Epilogue) <= SpareBytes;
+  static constexpr int kHeld = kFetchesEarly ? kPacks : sizeof(Epilogue) <= 16 ? 64 / sizeof(Epilogue) : 2;
+  static_assert(Runs * 8 % kWidth == 0);
 
+  SACCADE_DEVICE static constexpr int ahead_of(int pack) { return pack % kPacksInRow * 4 * kWidth; }
   SACCADE_DEVICE Row row_at(int row) const {
     return kHoldsRows ? rows_[row] : Row(arguments_, pixel_of_(row / 2, row % 2), channel_);
   }
-  SACCADE_DEVICE void fetch(int octet) {
-    held_[octet % kHeld].fetch(arguments_, row_at(octet / Runs), octet % Runs * 32);
+  SACCADE_DEVICE SumScales load_scales(int run) const { return {arguments_, channel_ + octet_of_run<Epilogue>(run)}; }
+  SACCADE_DEVICE void fetch(int pack) {
+    held_[pack % kHeld].fetch(arguments_, row_at(pack / kPacksInRow), ahead_of(pack));
+  }
+
+  template <typename Keep>
+  SACCADE_DEVICE void finish_results(const Results& results, Keep keep) {
+    OverflowWatch watch;
+#pragma unroll
+    for (int pack = 0; pack < kPacks; ++pack) {
+      if (!kFetchesEarly && pack % kHeld == 0) {
+#pragma unroll
+        for (int next = pack; next < pack + kHeld && next < kPacks; ++next) fetch(next);
+      }
+      const int row = pack / kPacksInRow;
+      Values values;
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i)
+        values[i] = results[row / 2][pack % kPacksInRow * 2 * kWidth + sum_index(row % 2, i)];
+      const Row place = row_at(row);
+      held_[pack % kHeld].finish(arguments_, place, ahead_of(pack), values);
+      keep(row, pack % kPacksInRow, place.channels_left - ahead_of(pack), values);
+      if constexpr (Epilogue::kStoresFp16) watch_octet(watch, values);
+    }
+    watch.report(arguments_.overflow);
   }
 
   const EpilogueArguments& arguments_;
@@ -198,4 +301,5 @@ class TileEpilogue {
   PixelOf pixel_of_;
   Row rows_[Slabs * 2];
   Epilogue held_[kHeld];
+  SumScales scales_[Runs];
 };

@@ -10,9 +10,14 @@
 
 #include "kernels/wgmma_main_loop.cuh"
 
+/// The epilogue of a role that is not there.
+struct NoRole {
+  using Result = float;
+  static constexpr int kWidth = 8;
+};
+
 /// Config has what WgmmaMainLoop asks for, with one slab; kKeeps; kChunk, which is kColumns unless kKeeps; and
 /// kGathered, the columns of that role or 0. kIsRagged says that a result does not fill its registers.
-/// An epilogue of a role that is not there is void.
 template <typename Element, typename Config, typename Prologue, typename Kept, typename Streamed, typename Gathered>
 class WgmmaChain : WgmmaMainLoop<Element, Config> {
   using Base = WgmmaMainLoop<Element, Config>;
@@ -36,23 +41,28 @@ class WgmmaChain : WgmmaMainLoop<Element, Config> {
   static constexpr int kChunk = Config::kChunk;
   static constexpr int kGathered = Config::kGathered;
   static constexpr int kRowBytes = saccade::kernels::kFollowerRowBytes;
-  static constexpr int kSlotDepth = kRowBytes / sizeof(Element);
   static constexpr int kSlotBytes = (kKeeps && kChunk > kGathered ? kChunk : kGathered) * kRowBytes;
-  /// Of one instruction.
-  static constexpr int kStepDepth = 32 / sizeof(Element);
+  /// The depth of one instruction.
+  static constexpr int kStepBytes = 32;
 
-  /// A thread's share of 64 rows of `Depth` channels, as wgmma takes it.
-  template <int Depth>
+  /// A thread's share of 64 rows of `Depth` channels of an epilogue's result, as wgmma takes it.
+  template <typename Epilogue, int Depth>
   struct Fragments {
-    u32 words[Depth / kStepDepth * 4];
+    using Type = typename Epilogue::Result;
+    static constexpr int kBytes = Depth * sizeof(Type);
+
+    u32 words[kBytes / kStepBytes * 4];
 
     /// As TileEpilogue's `keep`. What does not exist may be NaN, which a weight of zero would not cancel.
     SACCADE_DEVICE auto keeper() {
-      return [this](int half, int run, int left, const float(&values)[8]) {
-        const Pack<Element, 8> octet = Pack<Element, 8>::of(values);
+      return [this](int half, int number, int left, const float(&values)[Epilogue::kWidth]) {
+        constexpr int kInWord = 4 / sizeof(Type);
+        constexpr int kWords = Epilogue::kWidth / kInWord;
+        const auto pack = Pack<Type, Epilogue::kWidth>::of(values);
 #pragma unroll
-        for (int pair = 0; pair < 4; ++pair)
-          words[run * 8 + pair * 2 + half] = !Config::kIsRagged || pair * 2 < left ? octet.pairs[pair] : 0;
+        for (int i = 0; i < kWords; ++i) {
+          words[(number * kWords + i) * 2 + half] = !Config::kIsRagged || i * kInWord < left ? pack.word(i) : 0;
+        }
       };
     }
   };
@@ -65,12 +75,14 @@ class WgmmaChain : WgmmaMainLoop<Element, Config> {
   /// A tile's columns are those of the streamed GEMM.
   SACCADE_DEVICE Tile tile_at(int number) const { return Base::tile_at(number, arguments_.chunks * kChunk); }
 
-  template <int Columns, int Depth>
+  /// The weights that multiply an `Input` of Fragments.
+  template <int Columns, typename Input>
   SACCADE_DEVICE void load_follower(const void* map, int column, int first_channel) {
 #pragma unroll
-    for (int channel = 0; channel < Depth; channel += kSlotDepth) {
+    for (int bytes = 0; bytes < Input::kBytes; bytes += kRowBytes) {
       followers_.begin_filling(Columns * kRowBytes);
-      copy_box(followers_.data, map, followers_.full, first_channel + channel, column);
+      copy_box(followers_.data, map, followers_.full, map_coordinate<typename Input::Type>(first_channel) + bytes / 2,
+               column);
       followers_.advance();
     }
   }
@@ -89,8 +101,10 @@ class WgmmaChain : WgmmaMainLoop<Element, Config> {
         } else if (producer == 1) {
           this->load_weights(kKeeps ? 0 : column);
         } else {
-          if constexpr (kKeeps) load_follower<kChunk, Config::kColumns>(&arguments_.followers[0].weight_map, column, 0);
-          if constexpr (kGathered != 0) load_follower<kGathered, kChunk>(&gathered().weight_map, 0, column);
+          if constexpr (kKeeps)
+            load_follower<kChunk, Fragments<Kept, Config::kColumns>>(&arguments_.followers[0].weight_map, column, 0);
+          if constexpr (kGathered != 0)
+            load_follower<kGathered, Fragments<Streamed, kChunk>>(&gathered().weight_map, 0, column);
         }
       }
       if (stays) return;
@@ -99,17 +113,17 @@ class WgmmaChain : WgmmaMainLoop<Element, Config> {
 
   /// ptxas 13.0 takes a wgmma's input registers for dead after its wait, even where the next turn of a loop needs them.
   /// So a `Reused` input is copied, through a zero that it can neither see nor move out of the loop.
-  template <bool Reused, int Count, int Depth>
-  SACCADE_DEVICE void multiply_follower(float (&sums)[Count], const Fragments<Depth>& given) {
+  template <bool Reused, typename T, int Count, typename Input>
+  SACCADE_DEVICE void multiply_follower(T (&sums)[Count], const Input& given) {
     const u32 zero = Reused ? followers_.full >> 31 : 0;
-    Fragments<Depth> input;
+    Input input;
     u32 used = 0;
     pin_registers(sums);
 #pragma unroll
-    for (int first = 0; first < Depth; first += kSlotDepth) {
+    for (int first = 0; first < Input::kBytes; first += kRowBytes) {
 #pragma unroll
-      for (int word = first / kStepDepth * 4;
-           word < (first + kSlotDepth) / kStepDepth * 4 && word < Depth / kStepDepth * 4; ++word) {
+      for (int word = first / kStepBytes * 4;
+           word < (first + kRowBytes) / kStepBytes * 4 && word < Input::kBytes / kStepBytes * 4; ++word) {
         int copy = static_cast<int>(given.words[word] ^ zero);
         pin_register(copy);
         input.words[word] = copy;
@@ -117,9 +131,10 @@ class WgmmaChain : WgmmaMainLoop<Element, Config> {
       followers_.wait_until_full();
       wgmma_fence();
 #pragma unroll
-      for (int channel = first; channel < first + kSlotDepth && channel < Depth; channel += kStepDepth) {
-        const u64 weights = describe<kRowBytes>(followers_.data, (channel - first) * sizeof(Element));
-        wgmma_from_registers<Element, Count * 2>(sums, &input.words[channel / kStepDepth * 4], weights, true);
+      for (int bytes = first; bytes < first + kRowBytes && bytes < Input::kBytes; bytes += kStepBytes) {
+        const u64 weights = describe<kRowBytes>(followers_.data, bytes - first);
+        wgmma_from_registers<typename Input::Type, Count * 2>(sums, &input.words[bytes / kStepBytes * 4], weights,
+                                                              true);
       }
       wgmma_commit();
       if (first > 0) {
@@ -135,16 +150,20 @@ class WgmmaChain : WgmmaMainLoop<Element, Config> {
   }
 
   /// `Columns` of one GEMM from `column` on. `multiply(sums, bias)` adds to sums that start from the bias if `biased`.
-  template <typename Epilogue, int Columns, typename PixelOf, typename Multiply>
-  SACCADE_DEVICE static void do_columns(Fragments<Columns>& result, const EpilogueArguments& gemm, int column,
+  template <typename Input, typename Epilogue, int Columns, typename PixelOf, typename Multiply>
+  SACCADE_DEVICE static void do_columns(Fragments<Epilogue, Columns>& result, const EpilogueArguments& gemm, int column,
                                         bool biased, PixelOf pixel_of, Multiply multiply) {
-    const int channel = column + threadIdx.x % 4 * 8;
-    float sums[1][Columns / 2];
-    start_tile(sums, gemm.bias + channel, biased);
+    const int channel = own_channel<Epilogue>(column);
+    Sum<Input> sums[1][Columns / 2];
+    start_tile<Epilogue>(sums, gemm, channel, biased, pixel_of);
     TileEpilogue<Epilogue, 1, Columns / 32, PixelOf> epilogue(gemm, channel, pixel_of);
     epilogue.fetch_early();
     multiply(sums, gemm.bias + channel);
-    epilogue.finish(sums, result.keeper());
+    if constexpr (kIsSame<Epilogue, Streamed> && kGathered == 0) {
+      epilogue.finish(sums);
+    } else {
+      epilogue.finish(sums, result.keeper());
+    }
   }
 
   /// Device memory is far away, and registers hold only one chunk of an operand.
@@ -155,7 +174,7 @@ class WgmmaChain : WgmmaMainLoop<Element, Config> {
     for (int column = 0; column < arguments_.chunks * kChunk; column += kAtOnce) {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        const int channel = tile.first_column + column + threadIdx.x % 4 * 8;
+        const int channel = own_channel<Streamed>(tile.first_column + column);
         Streamed::template prefetch<kAtOnce>(streamed(), {streamed(), pixel_of(0, half), channel});
       }
     }
@@ -169,21 +188,22 @@ class WgmmaChain : WgmmaMainLoop<Element, Config> {
       prologue.correct(sums, bias);
     };
     prefetch_streamed_operands(tile, pixel_of);
-    Fragments<Config::kColumns> kept;
-    if constexpr (kKeeps) do_columns<Kept>(kept, arguments_, 0, !Prologue::kAddsBias, pixel_of, multiply_first);
+    Fragments<Kept, Config::kColumns> kept;
+    if constexpr (kKeeps) do_columns<Element>(kept, arguments_, 0, !Prologue::kAddsBias, pixel_of, multiply_first);
 
-    const int channel = threadIdx.x % 4 * 8;
-    float totals[1][kGathered != 0 ? kGathered / 2 : 16];
-    if constexpr (kGathered != 0) start_tile(totals, gathered().bias + channel, true);
+    const int channel = own_channel<Gathered>(0);
+    Sum<typename Streamed::Result> totals[1][kGathered != 0 ? kGathered / 2 : 16];
+    if constexpr (kGathered != 0) start_tile<Gathered>(totals, gathered(), channel, true, pixel_of);
 #pragma unroll 1
     for (int number = 0; number < arguments_.chunks; ++number) {
       const int column = tile.first_column + number * kChunk;
-      Fragments<kChunk> chunk;
+      Fragments<Streamed, kChunk> chunk;
       if constexpr (kKeeps) {
-        do_columns<Streamed>(chunk, streamed(), column, true, pixel_of,
-                             [&](auto& sums, const float* /*bias*/) { multiply_follower<true>(sums[0], kept); });
+        do_columns<typename Kept::Result>(
+            chunk, streamed(), column, true, pixel_of,
+            [&](auto& sums, const float* /*bias*/) { multiply_follower<true>(sums[0], kept); });
       } else {
-        do_columns<Streamed>(chunk, streamed(), column, !Prologue::kAddsBias, pixel_of, multiply_first);
+        do_columns<Element>(chunk, streamed(), column, !Prologue::kAddsBias, pixel_of, multiply_first);
       }
       if constexpr (kGathered != 0) {
         if (number == 0) {

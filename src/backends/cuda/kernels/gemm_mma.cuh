@@ -203,7 +203,7 @@ class StageLoader {
 
 /// FP32 takes three TF32 multiplications, which together are nearly as exact.
 template <typename Element>
-SACCADE_DEVICE void multiply_fragments(float* sums, const u32 (&a)[4], u32 b0, u32 b1) {
+SACCADE_DEVICE void multiply_fragments(Sum<Element>* sums, const u32 (&a)[4], u32 b0, u32 b1) {
   if constexpr (!kIsSame<Element, float> || __CUDA_ARCH__ < 800) {
     mma<Element>(sums, a, b0, b1);
   } else {
@@ -297,17 +297,14 @@ class MmaConvolution {
   }
 
   SACCADE_DEVICE void compute_tile(int next_tile) {
-    const int channel = tile_.first_column + warp_column() + lane() % 4 * 8;
-#pragma unroll
-    for (int i = 0; i < kSlabs * kRuns; ++i) {
-      start_sums(&sums_[i / kRuns][i % kRuns * 16], arguments_.bias + channel + i % kRuns * 32, warp_depth() == 0);
-    }
-    const auto pixel_of = [&arguments = arguments_, tile = tile_](int slab, int half) {
-      Pixel pixel = tile.pixel_at(arguments, warp_row() + (first_own_slab() + slab) * 16 + half * 8 + lane() / 4);
-      pixel.exists = pixel.exists && first_own_slab() + slab < kSlabs &&
-                     (!Tile::kIsStrip || pixel.x < arguments.patches_across.value);
+    const int channel = own_channel<Epilogue>(tile_.first_column + warp_column());
+    const auto any_pixel_of = [&arguments = arguments_, tile = tile_](int slab, int half) {
+      Pixel pixel = tile.pixel_at(arguments, warp_row() + slab * 16 + half * 8 + lane() / 4);
+      pixel.exists = pixel.exists && slab < kSlabs && (!Tile::kIsStrip || pixel.x < arguments.patches_across.value);
       return pixel;
     };
+    start_tile<Epilogue>(sums_, arguments_, channel, warp_depth() == 0, any_pixel_of);
+    const auto pixel_of = [any_pixel_of](int slab, int half) { return any_pixel_of(first_own_slab() + slab, half); };
     TileEpilogue<Epilogue, kOwnSlabs, kRuns, decltype(pixel_of)> epilogue(arguments_, channel, pixel_of);
     epilogue.fetch_early();
     if constexpr (Config::kWalk == kStrip) find_taps_in_padding();
@@ -323,7 +320,7 @@ class MmaConvolution {
     if constexpr (kWarpsDeep == 1) {
       epilogue.finish(sums_);
     } else {
-      float totals[kOwnSlabs][kRuns * 16];
+      Sum<Element> totals[kOwnSlabs][kRuns * 16];
       if (add_up_depths(totals)) epilogue.finish(totals);
     }
   }
@@ -419,29 +416,28 @@ class MmaConvolution {
   }
 
   /// Adds, in a fixed order, the sums of the warps that split the depth. False for a warp that gets no slab.
-  SACCADE_DEVICE bool add_up_depths(float (&totals)[kOwnSlabs][kRuns * 16]) const {
-    const auto quad_at = [](int depth, int slab, int quad) -> float4& {
+  SACCADE_DEVICE bool add_up_depths(Sum<Element> (&totals)[kOwnSlabs][kRuns * 16]) const {
+    using Quad = Pack<Sum<Element>, 4>;
+    const auto quad_at = [](int depth, int slab, int quad) -> Quad& {
       const int owner = warp() - warp_depth() + depth;
-      return reinterpret_cast<float4*>(
+      return reinterpret_cast<Quad*>(
           dynamic_shared_memory())[((owner * kSlabs + slab) * kRuns * 4 + quad) * 32 + lane()];
     };
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < kSlabs * kRuns * 4; ++i) {
-      const float* sums = &sums_[i / (kRuns * 4)][i % (kRuns * 4) * 4];
-      quad_at(warp_depth(), i / (kRuns * 4), i % (kRuns * 4)) = {sums[0], sums[1], sums[2], sums[3]};
+      quad_at(warp_depth(), i / (kRuns * 4), i % (kRuns * 4)) = Quad::of(&sums_[i / (kRuns * 4)][i % (kRuns * 4) * 4]);
     }
     __syncthreads();
     if (first_own_slab() >= kSlabs) return false;
 #pragma unroll
     for (int i = 0; i < kOwnSlabs * kRuns * 4; ++i) {
-      float* total = &totals[i / (kRuns * 4)][i % (kRuns * 4) * 4];
+      Sum<Element>* total = &totals[i / (kRuns * 4)][i % (kRuns * 4) * 4];
 #pragma unroll
       for (int depth = 0; depth < kWarpsDeep; ++depth) {
-        const float4 quad = quad_at(depth, least(first_own_slab() + i / (kRuns * 4), kSlabs - 1), i % (kRuns * 4));
-        const float parts[] = {quad.x, quad.y, quad.z, quad.w};
+        const Quad quad = quad_at(depth, least(first_own_slab() + i / (kRuns * 4), kSlabs - 1), i % (kRuns * 4));
 #pragma unroll
-        for (int j = 0; j < 4; ++j) total[j] = depth == 0 ? parts[j] : total[j] + parts[j];
+        for (int j = 0; j < 4; ++j) total[j] = depth == 0 ? quad.get(j) : total[j] + quad.get(j);
       }
     }
     return true;
@@ -455,5 +451,5 @@ class MmaConvolution {
   u32 free_stage_;
   Fragments next_;
   int taps_in_padding_;  ///< A bit for each tap and slab, for the row whose address this lane gives.
-  float sums_[kSlabs][kRuns * 16];
+  Sum<Element> sums_[kSlabs][kRuns * 16];
 };

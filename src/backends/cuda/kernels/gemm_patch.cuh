@@ -28,9 +28,9 @@ class PatchGemm {
   SACCADE_DEVICE void run() {
     copy_weights();
     prefetch_weights(arguments_, threadIdx.x, kThreads);
-    if constexpr (kDepth != Config::kChannels) {
+    if constexpr (kTapBytes != kChannelBytes) {
       for (int pixel = threadIdx.x; pixel < kPatchPixels; pixel += kThreads) {
-        *reinterpret_cast<Octet*>(shared_ + pixel * kPatchPitch + Config::kChannels * sizeof(Element)) = Octet{};
+        *reinterpret_cast<uint4*>(shared_ + pixel * kPatchPitch + kChannelBytes) = {};
       }
     }
     begin_layer();
@@ -63,14 +63,15 @@ class PatchGemm {
   }
 
  private:
-  using Octet = Pack<Element, 8>;
+  using Sums = Sum<Element>[Config::kSlabs][Config::kRuns * 16];
+  using Staged = typename Epilogue::Result;
   static constexpr bool kDrains = Drain::kRows != 0;
   static constexpr int kThreads = Config::kWarps * 32;
   static constexpr int kSlabs = Config::kSlabs;
   static constexpr int kRuns = Config::kRuns;
   static constexpr int kTaps = Config::kTapsDown * Config::kTapsAcross;
-  static constexpr int kDepth = (Config::kChannels + 15) / 16 * 16;
-  static constexpr int kTapBytes = kDepth * sizeof(Element);
+  static constexpr int kChannelBytes = Config::kChannels * sizeof(Element);
+  static constexpr int kTapBytes = (kChannelBytes + 31) / 32 * 32;
   static constexpr int kPixels = Config::kHeight * Config::kWidth;
   static constexpr int kPatchWidth = Config::kWidth + Config::kTapsAcross - 1;
   static constexpr int kPatchPixels = (Config::kHeight + Config::kTapsDown - 1) * kPatchWidth;
@@ -98,7 +99,7 @@ class PatchGemm {
     commit_copies();
   }
 
-  SACCADE_DEVICE void multiply(float (&sums)[kSlabs][kRuns * 16], int first_pixel, int column) const {
+  SACCADE_DEVICE void multiply(Sums& sums, int first_pixel, int column) const {
     const int lane = threadIdx.x % 32;
     u32 inputs[kSlabs];
 #pragma unroll
@@ -144,8 +145,8 @@ class PatchGemm {
                    pixel < kPixels && static_cast<u32>(y) < static_cast<u32>(arguments_.out_height.value) &&
                        static_cast<u32>(x) < static_cast<u32>(arguments_.out_width.value)};
     };
-    float sums[kSlabs][kRuns * 16];
-    start_tile(sums, arguments_.bias + first_column() + own_column, true);
+    Sums sums;
+    start_tile<Epilogue>(sums, arguments_, first_column() + own_column, true, pixel_of);
     TileEpilogue<Epilogue, kSlabs, kRuns, decltype(pixel_of)> epilogue(arguments_, first_column() + own_column,
                                                                        pixel_of);
     epilogue.fetch_early();
@@ -154,7 +155,8 @@ class PatchGemm {
     epilogue.finish(sums, [&](int row, int run, int left, const float(&values)[8]) {
       const u32 pixel = own_pixel + row * 8;
       if (!kDrains || pixel >= kPixels) return;
-      auto* staged = reinterpret_cast<Element*>(shared_ + kStagedAt) + pixel * Config::kStagedPitch + own_column;
+      using Octet = Pack<Staged, 8>;
+      auto* staged = reinterpret_cast<Staged*>(shared_ + kStagedAt) + pixel * Config::kStagedPitch + own_column;
       *reinterpret_cast<Octet*>(staged + run * 32) = left > 0 ? Octet::of(values) : Octet{};
     });
   }

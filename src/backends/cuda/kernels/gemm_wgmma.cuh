@@ -60,26 +60,31 @@ class WgmmaConvolution : WgmmaMainLoop<Element, Config> {
     return {arguments_, pixel, static_cast<int>(tile.first_column + octet % kRuns * 32 + lane % 4 * 8)};
   }
 
+  SACCADE_DEVICE SumScales scales_of(const typename Epilogue::Row& row) const {
+    if constexpr (!Epilogue::kScalesSums) return {};
+    return {arguments_, row.channels_left > 0 ? arguments_.columns - row.channels_left : 0};
+  }
+
   SACCADE_DEVICE void send_pieces(const Sums& sums, int warp, int blocks) const {
 #pragma unroll
     for (int octet = 0; octet < kOctets; ++octet) {
       const int piece = octet * kConsumerWarps + warp;
       const int owner = piece & (blocks - 1);
-      const float* run = &sums[octet / kRuns / 2][octet % kRuns * 16 + octet / kRuns % 2 * 2];
+      const auto* run = &sums[octet / kRuns / 2][octet % kRuns * 16 + octet / kRuns % 2 * 2];
+      const auto bits = [&](int i) { return __builtin_bit_cast(float, run[i]); };
       const u32 place = this->spare_ + (piece - owner + rank_) * 1024 + threadIdx.x % 32 * 16;
-      send_to_block(owner, place, this->spare_barriers_, run[0], run[1], run[4], run[5]);
-      send_to_block(owner, place + 512, this->spare_barriers_, run[8], run[9], run[12], run[13]);
+      send_to_block(owner, place, this->spare_barriers_, bits(0), bits(1), bits(4), bits(5));
+      send_to_block(owner, place + 512, this->spare_barriers_, bits(8), bits(9), bits(12), bits(13));
     }
   }
 
-  SACCADE_DEVICE void add_pieces(float (&values)[8], int first, int blocks) const {
+  SACCADE_DEVICE void add_pieces(Sum<Element> (&values)[8], int first, int blocks) const {
     const u8* received = dynamic_shared_memory() + this->spare_offset() + threadIdx.x % 32 * 16;
 #pragma unroll 1
     for (int pair = first; pair < first + blocks; pair += 2) {
 #pragma unroll
       for (int quarter = 0; quarter < 4; ++quarter) {
-        const Pack<float, 4> part =
-            load_pack<4>(reinterpret_cast<const float*>(received + pair * 1024 + quarter * 512));
+        const auto part = load_pack<4>(reinterpret_cast<const Sum<Element>*>(received + pair * 1024 + quarter * 512));
 #pragma unroll
         for (int i = 0; i < 4; ++i) values[quarter % 2 * 4 + i] += part.get(i);
       }
@@ -91,6 +96,7 @@ class WgmmaConvolution : WgmmaMainLoop<Element, Config> {
     int first = warp * blocks;
     auto row = row_of_piece(tile, first + rank_);
     row.pin();
+    SumScales scale = scales_of(row);
     cluster_wait();
     begin_layer();
     Epilogue epilogue;
@@ -104,20 +110,25 @@ class WgmmaConvolution : WgmmaMainLoop<Element, Config> {
       const auto next_row = row_of_piece(tile, first + kConsumerWarps * blocks + rank_);
       Epilogue next;
       next.fetch(arguments_, next_row, 0);
+      const SumScales next_scale = scales_of(next_row);
       barrier_wait(this->spare_barriers_, 0);
-      float values[8] = {};
-      add_pieces(values, first, blocks);
+      Sum<Element> totals[8] = {};
+      add_pieces(totals, first, blocks);
+      float values[8];
+#pragma unroll
+      for (int i = 0; i < 8; ++i) values[i] = Epilogue::kScalesSums ? scale(totals[i], i) : totals[i];
       epilogue.finish(arguments_, row, 0, values);
       if constexpr (Epilogue::kStoresFp16) watch_octet(watch, values);
       epilogue = next;
       row = next_row;
+      scale = next_scale;
     }
     watch.report(arguments_.overflow);
   }
 
   /// A thread's two rows lie one below the other, and the next column of pixels is four lanes on.
   template <typename PixelOf>
-  SACCADE_DEVICE void finish_pooled(const Sums& sums, int channel, PixelOf pixel_of) const {
+  SACCADE_DEVICE void finish_pooled(const float (&sums)[kSlabs][kRuns * 16], int channel, PixelOf pixel_of) const {
     OverflowWatch watch;
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab) {
@@ -129,8 +140,8 @@ class WgmmaConvolution : WgmmaMainLoop<Element, Config> {
         float values[2][8];
 #pragma unroll
         for (int i = 0; i < 16; ++i) values[i / 8][i % 8] = sums[slab][run * 16 + sum_index(i / 8, i % 8)];
-        Epilogue().apply(values[0]);
-        Epilogue().apply(values[1]);
+        Epilogue().apply(arguments_, values[0]);
+        Epilogue().apply(arguments_, values[1]);
 #pragma unroll
         for (int i = 0; i < 8; ++i) {
           const float own = greatest(values[0][i], values[1][i]);
@@ -152,13 +163,14 @@ class WgmmaConvolution : WgmmaMainLoop<Element, Config> {
 #pragma unroll 1
     for (int number = first; number < arguments_.tiles; number += kTakers * tile_step_) {
       const Tile tile = this->tile_at(number);
-      const int channel = tile.first_column + threadIdx.x % 4 * 8;
+      const int channel = own_channel<Epilogue>(tile.first_column);
+      const auto pixel_of = this->own_pixels(tile, warp);
       Sums sums;
-      start_tile(sums, arguments_.bias + channel, !Prologue::kAddsBias && (!Config::kSplit || rank_ == 0));
+      start_tile<Epilogue>(sums, arguments_, channel, !Prologue::kAddsBias && (!Config::kSplit || rank_ == 0),
+                           pixel_of);
       if constexpr (Config::kSplit) {
         return do_split_tile(sums, tile, warp);
       } else {
-        const auto pixel_of = this->own_pixels(tile, warp);
         TileEpilogue<Epilogue, kSlabs, kRuns, decltype(pixel_of), kSpareBytes> epilogue(arguments_, channel, pixel_of);
         if (number == first) begin_layer();
         Prologue prologue(arguments_, 0, pixel_of);
@@ -172,7 +184,7 @@ class WgmmaConvolution : WgmmaMainLoop<Element, Config> {
         });
         prologue.correct(sums, arguments_.bias + channel);
         if constexpr (Config::kPools) {
-          finish_pooled(sums, channel, pixel_of);
+          epilogue.with_results(sums, [&](const auto& results) { finish_pooled(results, channel, pixel_of); });
         } else {
           epilogue.finish(sums);
         }

@@ -13,8 +13,8 @@ SACCADE_DEVICE void begin_layer() {
 }
 
 /// Keeps all uses of some values on their side of this point, such as the start of a wgmma or the wait for it.
-template <int Count>
-SACCADE_DEVICE void pin_registers(float (&sums)[Count]) {
+template <typename T, int Count>
+SACCADE_DEVICE void pin_registers(T (&sums)[Count]) {
 #pragma unroll
   for (int i = 0; i < Count; ++i) pin_register(sums[i]);
 }

@@ -29,6 +29,12 @@ struct Tap {
   }
 };
 
+/// Tensor maps count in units of two bytes, whatever they hold.
+template <typename Element>
+SACCADE_DEVICE int map_coordinate(int channel) {
+  return sizeof(Element) == 1 ? channel >> 1 : channel;
+}
+
 struct Tile {
   int first_slab;
   int first_column;
@@ -48,7 +54,7 @@ class WgmmaMainLoop {
   static constexpr int kRuns = Config::kColumns / 32;
   /// For a kernel's own barriers, before those of the rings.
   static constexpr int kSpareBarrierBytes = 32;
-  using Sums = float[kSlabs][Config::kColumns / 2];
+  using Sums = Sum<Element>[kSlabs][Config::kColumns / 2];
 
   /// `spare_bytes` of shared memory are left after the rings.
   SACCADE_DEVICE WgmmaMainLoop(const GemmArguments& arguments, u32 spare_bytes) : arguments_(arguments) {
@@ -124,7 +130,7 @@ class WgmmaMainLoop {
 #pragma unroll
       for (int part = 0; part < kParts; ++part) {
         copy_box(weights_.data + part * kWeightPartBytes, &arguments_.weight_map, weights_.full,
-                 tap.number * arguments_.padded_channels.value + channel, column);
+                 map_coordinate<Element>(tap.number * arguments_.padded_channels.value + channel), column);
         if (tap.advance(arguments_)) channel += Config::kDepth;
       }
       weights_.advance();
@@ -138,6 +144,7 @@ class WgmmaMainLoop {
     Tap tap;
     first_step(channel, tap);
     channel += divide(tile.first_column, arguments_.group_columns).quotient * arguments_.channels;
+    channel = map_coordinate<Element>(channel);
     Pixel corners[Config::kHalo ? kTileSlabs : 1];
 #pragma unroll
     for (int slab = 0; slab < (Config::kHalo ? kTileSlabs : 1); ++slab) {
@@ -159,10 +166,10 @@ class WgmmaMainLoop {
           copy_box(inputs_.data + slab * kSlabBytes, map, inputs_.full, channel, corners[slab].x, corners[slab].y,
                    corners[slab].image);
         }
-        channel += Config::kDepth;
+        channel += kRowBytes / 2;
       } else if (is_flat) {
 #pragma unroll
-        for (int part = 0; part < kParts; ++part, channel += Config::kDepth) {
+        for (int part = 0; part < kParts; ++part, channel += kRowBytes / 2) {
           copy_box(inputs_.data + part * kTileSlabs * kSlabBytes, map, inputs_.full, channel, tile.first_slab * 64);
         }
       } else {
@@ -170,7 +177,7 @@ class WgmmaMainLoop {
         for (int part = 0; part < kParts; ++part) {
           copy_im2col(inputs_.data + part * kTileSlabs * kSlabBytes, map, inputs_.full, channel, corners[0].x,
                       corners[0].y, corners[0].image, tap.x * arguments_.dilation_x, tap.y * arguments_.dilation_y);
-          if (tap.advance(arguments_)) channel += Config::kDepth;
+          if (tap.advance(arguments_)) channel += kRowBytes / 2;
         }
       }
       inputs_.advance();

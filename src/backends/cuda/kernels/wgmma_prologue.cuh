@@ -128,7 +128,7 @@ class FormulaPrologue : public NoPrologue {
       float values[8];
 #pragma unroll
       for (int channel = 0; channel < 8; ++channel) values[channel] = octet.get(channel);
-      held_[i].apply(values);
+      held_[i].apply(arguments_, values);
       // The zeros past the last channel must stay.
       if (ahead_ + i % Own::kInRow * 8 < rows_[i / Own::kInRow].channels_left) place = Own::Octet::of(values);
       if constexpr (Formula::kStoresFp16) watch.see(values);

@@ -52,12 +52,12 @@ void wgmma_wait() {
 }
 
 template <typename T, int Columns>
-void wgmma(float (&sums)[Columns / 2], u64 a, u64 b, bool accumulate) {
+void wgmma(Sum<T> (&sums)[Columns / 2], u64 a, u64 b, bool accumulate) {
   emulator::wgmma(emulator::kOperand<T>, Columns, sums, a, b, accumulate);
 }
 
 template <typename T, int Columns, bool Transposed = false>
-void wgmma_from_registers(float (&sums)[Columns / 2], const u32* a, u64 b, bool accumulate) {
+void wgmma_from_registers(Sum<T> (&sums)[Columns / 2], const u32* a, u64 b, bool accumulate) {
   emulator::wgmma(emulator::kOperand<T>, Columns, sums, a, b, Transposed, accumulate);
 }
 

@@ -1,12 +1,15 @@
 // Stands in for src/gpu/ptx_mma.cuh.
 #pragma once
 
-#include "gpu/prelude.cuh"
+#include "gpu/codes.cuh"
 
 namespace emulator {
 template <typename T>
 constexpr Operand kOperand = __is_same(T, f16)    ? Operand::kFloat16
                              : __is_same(T, bf16) ? Operand::kBfloat16
+                             : __is_same(T, e4m3) ? Operand::kFloat8
+                             : __is_same(T, qi8)  ? Operand::kSigned
+                             : __is_same(T, qu8)  ? Operand::kUnsigned
                                                   : Operand::kTf32;
 }
 
@@ -38,7 +41,8 @@ struct ChunkCopy {
 };
 
 template <typename T>
-void mma(float* sums, const u32 (&a)[4], u32 b0, u32 b1) {
+void mma(Sum<T>* sums, const u32 (&a)[4], u32 b0, u32 b1) {
+  static_assert(!__is_same(T, e4m3) || __CUDA_ARCH__ >= 890);
   emulator::mma(emulator::kOperand<T>, sums, a, b0, b1);
 }
 
@@ -48,6 +52,14 @@ inline void store_shared(u32 shared, uint4 bytes) { emulator::store_shared(share
 
 inline void mma_16_bytes(float* sums, u32 upper_rows, u32 lower_rows, u32 columns) {
   emulator::mma(emulator::Operand::kFloat16, sums, {upper_rows, lower_rows, 0, 0}, columns, 0);
+}
+
+template <typename T>
+void mma_8_rows(int* sums, u32 rows, u32 columns) {
+  int both_halves[4] = {sums[0], sums[1]};
+  emulator::mma(emulator::kOperand<T>, both_halves, {rows, 0, 0, 0}, columns, 0);
+  sums[0] = both_halves[0];
+  sums[1] = both_halves[1];
 }
 
 #include "gpu/turing.cuh"

@@ -1,0 +1,231 @@
+#include "backends/cuda/codegen/gemm_weights.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/cuda/codegen/gemm_layer.hpp"
+#include "core/error.hpp"
+#include "core/numeric.hpp"
+#include "graph/passes/filter_rounding.hpp"
+
+namespace saccade::backends::cuda {
+namespace {
+
+/// A tile may reach this far past the last column.
+constexpr std::int64_t kWidestTile = 256;
+
+/// The weights of a convolution or of a matrix, by the same indices.
+class Filters {
+ public:
+  explicit Filters(const graph::GemmStep& step) : values_(step.weights->floats()) {
+    const GemmSizes sizes(step);
+    const bool is_matrix = step.weights->shape.size() == 2;
+    filter_stride_ = is_matrix ? 1 : sizes.channels * sizes.taps;
+    channel_stride_ = is_matrix ? sizes.columns : sizes.taps;
+  }
+
+  float operator()(std::int64_t filter, std::int64_t channel, std::int64_t tap) const {
+    return values_[filter * filter_stride_ + channel * channel_stride_ + tap];
+  }
+
+ private:
+  std::vector<float> values_;
+  std::int64_t filter_stride_;
+  std::int64_t channel_stride_;
+};
+
+int integer_code(float weight, float scale) { return static_cast<int>(std::lrint(weight / scale)); }
+
+/// How the weights lie.
+struct Packing {
+  std::int64_t padded_channels;
+  int width;
+  int input_width = 0;  ///< Unless 0, the channels are shuffled too.
+};
+
+/// `rounder_for(filter)` gives what turns that filter's weights into elements, one after the other.
+template <typename Element, typename RounderFor>
+Tensor packed_as(const graph::GemmStep& step, const Packing& packing, const RounderFor& rounder_for) {
+  const GemmSizes sizes(step);
+  const Filters filters(step);
+  Tensor packed = Tensor::zeros(step.input.dtype, {round_up(sizes.columns, 32), sizes.taps * packing.padded_channels});
+  for (int filter = 0; filter < sizes.columns; ++filter) {
+    Element* row =
+        reinterpret_cast<Element*>(packed.bytes.data()) + kernels::shuffled(filter, packing.width, 2) * packed.shape[1];
+    auto round = rounder_for(filter);
+    for (int channel = 0; channel < sizes.channels; ++channel) {
+      const int place =
+          packing.input_width == 0 ? channel : kernels::shuffled(channel, packing.input_width, 4 / sizeof(Element));
+      for (std::int64_t tap = 0; tap < sizes.taps; ++tap) {
+        row[tap * packing.padded_channels + place] = round(filters(filter, channel, tap));
+      }
+    }
+  }
+  return packed;
+}
+
+Tensor packed_weights(const graph::GemmStep& step, const Packing& packing) {
+  const DType dtype = step.input.dtype;
+  if (const std::optional<graph::Quantisation>& type = step.input.quantisation) {
+    const bool is_float8 = type->code == graph::Quantisation::Code::Float8;
+    return packed_as<std::uint8_t>(step, packing, [&](int filter) {
+      return [is_float8, scale = step.filter_scales[filter]](float weight) {
+        return is_float8 ? graph::to_float8(weight / scale) : static_cast<std::uint8_t>(integer_code(weight, scale));
+      };
+    });
+  }
+  if (dtype == DType::Float32) return packed_as<float>(step, packing, [](int) { return std::identity(); });
+  return packed_as<std::uint16_t>(step, packing, [dtype](int) {
+    return [dtype, round = graph::FilterRounder(dtype)](float weight) mutable {
+      constexpr float kOverflowsFloat16 = 65520;
+      if (std::abs(weight) >= kOverflowsFloat16 && std::isfinite(weight) && dtype == DType::Float16) {
+        fail("its weight {} is too large for FP16; use --precision bf16 or fp32", weight);
+      }
+      return round(weight);
+    };
+  });
+}
+
+Address add_packed(const CodegenContext& context, const graph::GemmStep& step, const Packing& packing) {
+  const std::string purpose = fmt::format("gemm {} {} {}", type_name(step.input), packing.width, packing.input_width);
+  return context.assets.add_weights(*step.weights, purpose, [&] { return packed_weights(step, packing); });
+}
+
+/// Along y or x, which taps of each result's window meet the input.
+class WindowAxis {
+ public:
+  WindowAxis(const graph::GemmStep& step, int axis)
+      : window_(step.window), axis_(axis), inputs_(step.input.shape[1 + axis]) {
+    const int results = static_cast<int>(step.shape[1 + axis]);
+    while (interior.first < results - 1 && input_at(interior.first, 0) < 0) ++interior.first;
+    interior.last = results - 1;
+    while (interior.last > interior.first && input_at(interior.last, window_.size[axis] - 1) >= inputs_)
+      --interior.last;
+    places = interior.first + results - interior.last;
+  }
+
+  [[nodiscard]] bool meets_input(int place, std::int64_t tap) const {
+    const std::int64_t input = input_at(place <= interior.first ? place : place - interior.first + interior.last, tap);
+    return input >= 0 && input < inputs_;
+  }
+
+  kernels::Interior interior{};
+  int places = 0;  ///< The results outside the interior, and one for all of it.
+
+ private:
+  [[nodiscard]] std::int64_t input_at(int result, std::int64_t tap) const {
+    return result * window_.stride[axis_] - window_.pad[axis_] + tap * window_.dilation[axis_];
+  }
+
+  graph::Window window_;
+  int axis_;
+  std::int64_t inputs_;
+};
+
+/// For each filter and tap, the sum of its codes.
+std::vector<std::int64_t> tap_totals(const graph::GemmStep& step) {
+  const GemmSizes sizes(step);
+  const Filters filters(step);
+  std::vector<std::int64_t> totals(sizes.columns * sizes.taps);
+  for (std::int64_t i = 0; i < std::ssize(totals); ++i) {
+    const std::int64_t filter = i / sizes.taps;
+    for (std::int64_t channel = 0; channel < sizes.channels; ++channel) {
+      totals[i] += integer_code(filters(filter, channel, i % sizes.taps), step.filter_scales[filter]);
+    }
+  }
+  return totals;
+}
+
+Tensor zero_point_rows(const graph::GemmStep& step, const WindowAxis& down, const WindowAxis& across, int zero) {
+  const GemmSizes sizes(step);
+  const std::int64_t pitch = round_up(sizes.columns, graph::kOctet);
+  const std::vector<std::int64_t> totals = tap_totals(step);
+  std::vector<std::int64_t> starts(pitch * down.places * across.places + kWidestTile);
+  for (int row = 0; row < down.places * across.places; ++row) {
+    for (std::int64_t tap = 0; tap < sizes.taps; ++tap) {
+      if (!down.meets_input(row / across.places, tap / step.window.size[1]) ||
+          !across.meets_input(row % across.places, tap % step.window.size[1])) {
+        continue;
+      }
+      for (std::int64_t filter = 0; filter < sizes.columns; ++filter) {
+        starts[row * pitch + filter] -= zero * totals[filter * sizes.taps + tap];
+      }
+    }
+  }
+  return Tensor::of_integers({std::ssize(starts)}, starts, DType::Int32);
+}
+
+}  // namespace
+
+Address add_weights(const CodegenContext& context, const graph::GemmStep& step, int width) {
+  return add_packed(context, step, {GemmSizes(step).padded_channels, width});
+}
+
+Address add_follower_weights(const CodegenContext& context, const graph::GemmStep& step, int width, int input_width) {
+  return add_packed(context, step, {round_up(step.input.shape[3], 32), width, input_width});
+}
+
+Address add_bias(const CodegenContext& context, const graph::GemmStep& step, float factor) {
+  const std::int64_t columns = step.shape[3];
+  std::vector<float> values = step.bias ? step.bias->floats() : std::vector<float>();
+  values.resize(columns + kWidestTile);
+  if (const std::optional<graph::Quantisation>& type = step.input.quantisation) {
+    const std::vector<float> bias =
+        std::exchange(values, std::vector<float>(2 * round_up(std::ssize(values), graph::kOctet)));
+    for (std::int64_t column = 0; column < columns; ++column) {
+      const std::int64_t place = 2 * column - column % graph::kOctet;
+      values[place] = static_cast<float>(double{type->scale} * step.filter_scales[column] * factor);
+      values[place + graph::kOctet] = bias[column] * factor;
+    }
+  }
+  const Tensor padded = Tensor::of_floats({std::ssize(values)}, values);
+  return context.assets.add_weights(padded, "bias", [&] { return padded; });
+}
+
+ZeroPoints add_zero_points(const CodegenContext& context, const graph::GemmStep& step) {
+  const WindowAxis down(step, 0);
+  const WindowAxis across(step, 1);
+  const int zero = step.input.quantisation.value().zero;
+  const auto pitch = static_cast<int>(round_up(step.shape[3], graph::kOctet));
+  const std::string purpose =
+      fmt::format("zero point {} {} {} {} {} {}", zero, std::span(step.shape).subspan(1),
+                  std::span(step.input.shape).subspan(1), step.window.stride, step.window.dilation, step.window.pad);
+  return {
+      {nullptr, across.places * pitch, pitch, down.interior, across.interior},
+      context.assets.add_weights(*step.weights, purpose, [&] { return zero_point_rows(step, down, across, zero); })};
+}
+
+bool sees_padding(const graph::GemmStep& step) { return WindowAxis(step, 0).places * WindowAxis(step, 1).places > 1; }
+
+graph::GemmStep with_norm_in_weights(graph::GemmStep step) {
+  if (!step.norm) return step;
+  const GemmSizes sizes(step);
+  const bool is_matrix = step.weights->shape.size() == 2;
+  const auto for_each_weight = [&](std::vector<float>& weights, const auto& visitor) {
+    const std::int64_t inner_size = is_matrix ? sizes.columns : sizes.channels;
+    for (std::int64_t outer = 0; outer * inner_size < std::ssize(weights); ++outer) {
+      for (std::int64_t inner = 0; inner < inner_size; ++inner) {
+        visitor(weights[outer * inner_size + inner], is_matrix ? outer : inner, is_matrix ? inner : outer);
+      }
+    }
+  };
+  std::vector<float> weights = step.weights->floats();
+  std::vector<float> bias = step.bias ? step.bias->floats() : std::vector<float>(sizes.columns);
+  std::vector<double> totals(sizes.columns);
+  for_each_weight(weights, [&](float& weight, std::int64_t channel, std::int64_t filter) {
+    bias[filter] += weight * step.norm->offset[channel];
+    weight *= step.norm->scale[channel];
+    totals[filter] += weight;
+  });
+  // A filter whose weights add up to zero does not see its input's mean.
+  for (double& total : totals) total /= static_cast<double>(sizes.channels);
+  for_each_weight(
+      weights, [&](float& weight, std::int64_t, std::int64_t filter) { weight -= static_cast<float>(totals[filter]); });
+  step.weights = std::make_shared<const Tensor>(Tensor::of_floats(step.weights->shape, weights));
+  step.bias = std::make_shared<const Tensor>(Tensor::of_floats({sizes.columns}, bias));
+  return step;
+}
+
+}  // namespace saccade::backends::cuda
