@@ -1,14 +1,18 @@
 """Runs a model over a Ray Data set of pictures or videos. It needs the extra: `pip install "saccade[ray]"`."""
 
+import contextlib
+import itertools
+import math
 import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from saccade import _core
 from saccade._core import Error
@@ -25,11 +29,15 @@ except ImportError as error:
 __all__ = ["apply", "run"]
 
 _Path = str | os.PathLike[str]
+_Cells = dict[str, Any]
+"""Those of a row of the input that are not null, by their columns."""
 
 # The bytes of a file's name. Arrow's text, and so the column "path", must be UTF-8.
 _RAW_PATH = "saccade_raw_path"
 _CONSUMED_COLUMNS = "image", "bytes", _RAW_PATH
 _ROWS_PER_TABLE = 1024
+# It fills a GPU, and a bad picture among them costs little.
+_PICTURES_PER_CALL = 256
 # Decoding takes longer than the network on a GPU, so an actor decodes several blocks at once.
 _BLOCKS_PER_ACTOR = 4
 
@@ -38,21 +46,41 @@ _PLACE = [("frame", pa.int64()), ("time", pa.float64()), ("width", pa.int32()), 
 _MASK = pa.struct([("size", pa.list_(pa.int32())), ("counts", pa.string())])
 
 
-def _fields_of(results: Results[Any]) -> Iterator[tuple[str, pa.DataType, list[Any]]]:
-    """Each field that the command's JSON gives a result: its name, its type and its values."""
+class _Row(NamedTuple):
+    source: int
+    """The row of the input."""
+    frame: int | None = None
+    time: float | None = None
+    results: Results[Any] | None = None
+    error: str | None = None
+
+
+def _nested(values: NDArray[Any]) -> pa.Array:
+    """A list of lists for each of the first axis, and so on."""
+    array = pa.array(values.ravel(), pa.float32() if values.dtype.kind == "f" else pa.int32())
+    for axis in range(values.ndim - 1, 0, -1):
+        array = pa.ListArray.from_arrays(np.arange(math.prod(values.shape[:axis]) + 1) * values.shape[axis], array)
+    return array
+
+
+def _fields_of(tables: list[Results[Any]]) -> Iterator[tuple[str, pa.Array]]:
+    """Each field that the command's JSON gives a result, for those of all the tables, which have the same columns."""
     for field, name in COLUMNS.items():
-        if not results._table.has(name):
+        if not tables[0]._table.has(name):
             continue
         if field == "mask":
-            yield field, _MASK, cast(Objects, results).encoded_masks or []
+            yield field, pa.array([mask for one in tables for mask in cast(Objects, one).encoded_masks or []], _MASK)
             continue
-        column = getattr(results, name)
-        kind = pa.float32() if column.dtype.kind == "f" else pa.int32()
-        for _ in column.shape[1:]:
-            kind = pa.list_(kind)
-        yield field, kind, column.tolist()
+        yield field, _nested(np.concatenate([getattr(one, name) for one in tables]))
         if field == "class":
-            yield "label", pa.string(), results._table.row_labels()
+            yield "label", pa.array([label for one in tables for label in one._table.row_labels()], pa.string())
+
+
+def _packed(block: pa.Table) -> pa.Table:
+    """As one row of lists. Ray gives an actor on a GPU only batches of a fixed number of rows, for which it would join
+    blocks, and so give that many videos to one actor."""
+    lists = [pa.ListArray.from_arrays([0, len(block)], column.combine_chunks()) for column in block.columns]
+    return pa.table(lists, names=block.column_names)
 
 
 class _Worker:
@@ -61,75 +89,110 @@ class _Worker:
     def __init__(self, task: Any, model: _Path | None, device: str, track: bool, options: dict[str, Any]) -> None:
         self._task = task(model, device, keep_pictures=False, **options)
         self._track = track
-        nothing = task._results._of(self._task._native.columns(), None)
-        self._column = nothing._nouns[1]
-        fields = [("id", pa.int32())] * track + [(name, kind) for name, kind, _ in _fields_of(nothing)]
-        self._schema = pa.schema([*_PLACE, (self._column, pa.list_(pa.struct(fields))), ("error", pa.string())])
+        self._nothing = task._results._of(self._task._native.columns(), None)
+        self._column = self._nothing._nouns[1]
 
-    def __call__(self, source: pa.Table) -> Iterator[pa.Table]:
-        """`source` is one row of the input."""
-        cells = {name: source[name][0] for name in source.column_names}
-        if not cells.keys() & {"image", "path"}:
-            raise Error(f'the data set needs a column "image" or "path", and has {source.column_names}')
-        if clashes := sorted(cells.keys() & set(self._schema.names)):
+    def __call__(self, packed: pa.Table) -> Iterator[pa.Table]:
+        block = pa.table([column[0].values for column in packed.columns], names=packed.column_names)
+        names = set(block.column_names)
+        if not names & {"image", "path"}:
+            raise Error(f'the data set needs a column "image" or "path", and has {block.column_names}')
+        if clashes := sorted(names & {*dict(_PLACE), self._column, "error"}):
             raise Error(f"the data set's columns {clashes} have the names of results: rename them")
-        carried = source.drop_columns([name for name in _CONSUMED_COLUMNS if name in cells])
-        rows = []
-        for row in self._rows({name: cell for name, cell in cells.items() if cell.is_valid}):
-            rows.append(row)
-            if len(rows) == _ROWS_PER_TABLE:
-                yield self._table(carried, rows)
-                rows = []
-        if rows:
-            yield self._table(carried, rows)
+        carried = block.drop_columns([name for name in _CONSUMED_COLUMNS if name in names])
+        read = [name for name in (*_CONSUMED_COLUMNS, "path") if name in names]
+        inputs = [
+            {name: cell for name, cell in zip(read, cells, strict=True) if cell.is_valid}
+            for cells in zip(*block.select(read).columns, strict=True)
+        ]
+        for is_video, alike in itertools.groupby(enumerate(inputs), lambda numbered: _is_video(numbered[1])):
+            rows = (self._rows_of_videos if is_video else self._rows_of_pictures)(alike)
+            while some := list(itertools.islice(rows, _ROWS_PER_TABLE)):
+                yield self._table(carried, some)
 
-    def _table(self, carried: pa.Table, rows: list[dict[str, Any]]) -> pa.Table:
-        results = pa.Table.from_pylist(rows, self._schema)
-        columns = [column.take([0] * len(rows)) for column in carried.columns] + results.columns
-        return pa.table(columns, names=carried.column_names + results.column_names)
+    def _table(self, carried: pa.Table, rows: list[_Row]) -> pa.Table:
+        sources, frames, times, found, errors = zip(*rows, strict=True)
+        sizes = ([getattr(results, side, None) for results in found] for side in ("width", "height"))
+        place = zip(_PLACE, (frames, times, *sizes), strict=True)
+        columns = {name: pa.array(values, kind) for (name, kind), values in place}
+        columns |= {self._column: self._lists(found), "error": pa.array(errors, pa.string())}
+        carried = carried.take(list(sources)) if carried.num_columns else carried
+        return pa.table([*carried.columns, *columns.values()], names=[*carried.column_names, *columns])
 
-    def _rows(self, cells: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    def _lists(self, found: Sequence[Results[Any] | None]) -> pa.Array:
+        ends = np.cumsum([0, *(len(results or ()) for results in found)])
+        fields = dict(_fields_of([results for results in found if results] or [self._nothing]))
+        if self._track:  # Pictures have no ids.
+            fields = {"id": pa.nulls(ends[-1], pa.int32())} | fields
+        values = pa.StructArray.from_arrays(fields.values(), names=list(fields))
+        return pa.ListArray.from_arrays(ends, values, mask=pa.array([results is None for results in found]))
+
+    def _rows_of_pictures(self, inputs: Iterator[tuple[int, _Cells]]) -> Iterator[_Row]:
+        while some := list(itertools.islice(inputs, _PICTURES_PER_CALL)):
+            yield from self._run_together(some)
+
+    def _run_together(self, inputs: list[tuple[int, _Cells]]) -> list[_Row]:
+        """A call that fails is halved until the bad pictures stand alone."""
         try:
-            for number, time, results in self._results_in(cells):
-                names, _, columns = zip(*_fields_of(results), strict=True)
-                found = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
-                place = {"frame": number, "time": time, "width": results.width, "height": results.height}
-                yield {**place, self._column: found}
+            found = self._task.batch([_picture_in(cells) for _, cells in inputs])
         except (Error, TypeError) as error:
-            # If it fails on a plain picture too, then the device is at fault, and the job must stop.
-            self._task(np.zeros((480, 640, 3), np.uint8))
-            path = cells["path"].as_py() if "path" in cells else ""
-            yield {"error": str(error) if path in str(error) else f"{path}: {error}"}
+            if len(inputs) == 1:
+                return [self._failure(*inputs[0], error)]
+            return self._run_together(inputs[: len(inputs) // 2]) + self._run_together(inputs[len(inputs) // 2 :])
+        return [_Row(source, 0, 0.0, results) for (source, _), results in zip(inputs, found, strict=True)]
 
-    def _results_in(self, cells: dict[str, Any]) -> Iterator[tuple[int, float, Results[Any]]]:
-        if "image" in cells:
-            cell = cells["image"]
-            yield 0, 0.0, self._task(cell.to_numpy() if hasattr(cell, "to_numpy") else cell.as_py())
-        elif "path" not in cells:
-            raise Error("the row has neither an image nor a path")
-        elif "bytes" not in cells:
-            yield from self._results_in_file(os.fsdecode(cells.get(_RAW_PATH, cells["path"]).as_py()))
-        elif _core.names_video(name := "video" + Path(cells["path"].as_py()).suffix[:8]):
-            with tempfile.NamedTemporaryFile(suffix=name) as file:
-                file.write(cells["bytes"].as_buffer())
-                file.flush()
-                try:
-                    yield from self._results_in_file(file.name)
-                except Error as error:
-                    raise Error(str(error).replace(file.name, cells["path"].as_py())) from None
-        else:
-            yield 0, 0.0, self._task(cells["bytes"].as_py())
+    def _rows_of_videos(self, inputs: Iterator[tuple[int, _Cells]]) -> Iterator[_Row]:
+        for source, cells in inputs:
+            try:
+                with _video_in(cells) as file, self._task.stream(file, track=self._track) as frames:
+                    yield from (_Row(source, frame.number, frame.time, frame.results) for frame in frames)
+            except Error as error:
+                yield self._failure(source, cells, error)
 
-    def _results_in_file(self, path: str) -> Iterator[tuple[int, float, Results[Any]]]:
-        # A camera, a pipe or a stream cannot be read again after a failure.
-        if not os.path.isfile(path):
-            raise Error(f"cannot read {_as_text(path)}: there is no such file on the actor's machine")
-        file = Path(path).absolute()
-        if not _core.names_video(file):
-            yield 0, 0.0, self._task(file)
-            return
-        with self._task.stream(file, track=self._track) as frames:
-            yield from ((frame.number, frame.time, frame.results) for frame in frames)
+    def _failure(self, source: int, cells: _Cells, error: Exception) -> _Row:
+        # If it fails on a plain picture too, then the device is at fault, and the job must stop.
+        self._task(np.zeros((480, 640, 3), np.uint8))
+        path = cells["path"].as_py() if "path" in cells else ""
+        return _Row(source, error=str(error) if path in str(error) else f"{path}: {error}")
+
+
+def _name_like(cells: _Cells) -> str:
+    """A short name with the extension of the row's path."""
+    return "file" + os.path.splitext(cells["path"].as_py())[1][:8]
+
+
+def _is_video(cells: _Cells) -> bool:
+    return "image" not in cells and "path" in cells and _core.names_video(_name_like(cells))
+
+
+def _file_in(cells: _Cells) -> str:
+    path = os.fsdecode(cells[_RAW_PATH if _RAW_PATH in cells else "path"].as_py())
+    # A camera, a pipe or a stream cannot be read again after a failure.
+    if not os.path.isfile(path):
+        raise Error(f"cannot read {_as_text(path)}: there is no such file on the actor's machine")
+    return os.path.abspath(path)
+
+
+def _picture_in(cells: _Cells) -> Any:
+    if (image := cells.get("image")) is not None:
+        return image.to_numpy() if hasattr(image, "to_numpy") else image.as_py()
+    if "path" not in cells:
+        raise Error("the row has neither an image nor a path")
+    return cells["bytes"].as_py() if "bytes" in cells else _file_in(cells)
+
+
+@contextlib.contextmanager
+def _video_in(cells: _Cells) -> Iterator[str]:
+    if "bytes" not in cells:
+        yield _file_in(cells)
+        return
+    with tempfile.NamedTemporaryFile(suffix=_name_like(cells)) as file:
+        file.write(cells["bytes"].as_buffer())
+        file.flush()
+        try:
+            yield file.name
+        except Error as error:
+            raise Error(str(error).replace(file.name, cells["path"].as_py())) from None
 
 
 def _from_anywhere(model: _Path | None) -> _Path | None:
@@ -158,6 +221,7 @@ def _files_in(inputs: _Path | Iterable[_Path]) -> Iterator[Path]:
 
 
 def _dataset_of(inputs: _Path | Iterable[_Path]) -> ray.data.Dataset:
+    """Its blocks are packed."""
     paths = list(dict.fromkeys(_files_in(inputs)))
     if not any(map(os.path.isfile, paths)):
         raise Error(f"there is no file {_as_text(paths[0])}" if paths else "the inputs hold no pictures or videos")
@@ -166,9 +230,8 @@ def _dataset_of(inputs: _Path | Iterable[_Path]) -> ray.data.Dataset:
     paths = videos + [path for path in paths if not _core.names_video(path)]
     count = min(len(paths), max(len(videos), len(paths) // 256, 16), 4096)
     blocks = [paths[first::count] for first in range(count)]
-    dataset = ray.data.from_arrow(
-        [pa.table({"path": [*map(_as_text, block)], _RAW_PATH: [*map(os.fsencode, block)]}) for block in blocks]
-    )
+    tables = (pa.table({"path": [*map(_as_text, block)], _RAW_PATH: [*map(os.fsencode, block)]}) for block in blocks)
+    dataset = ray.data.from_arrow([*map(_packed, tables)])
     # A block's results then leave the actor whole or not at all. Ray would cut them by their size, and a replay on
     # another GPU, which rounds otherwise, could cut them elsewhere and so lose or double rows.
     dataset.context.target_max_block_size = None
@@ -214,7 +277,10 @@ def apply(
     machines = sum(node["Alive"] and node["Resources"].get("CPU", 0) > 0 for node in ray.nodes())
     model = _from_anywhere(model)
     options |= {name: _from_anywhere(options[name]) for name in ("detector", "embedder") if name in options}
-    dataset = inputs if isinstance(inputs, ray.data.Dataset) else _dataset_of(inputs)
+    if isinstance(inputs, ray.data.Dataset):
+        dataset = inputs.map_batches(_packed, batch_size=None, batch_format="pyarrow")
+    else:
+        dataset = _dataset_of(inputs)
     return dataset.map_batches(
         _Worker,
         fn_constructor_args=(task, model, device if on_gpus else "cpu", track, options),
@@ -225,7 +291,6 @@ def apply(
             enable_true_multi_threading=True,
         ),
         batch_format="pyarrow",
-        # For a larger batch Ray joins blocks, and would give that many videos to one actor.
         batch_size=1,
         num_gpus=1 if on_gpus else 0,
         # A sliver keeps actors off machines that offer no CPUs, and leaves room for reading and writing.

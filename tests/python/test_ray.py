@@ -4,12 +4,10 @@ import contextlib
 import importlib.util
 import ipaddress
 import os
-import secrets
 import shlex
 import signal
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +15,7 @@ import onnx
 import pytest
 from PIL import Image
 
+import local_ray
 import saccade
 import small_models
 from poses import COCO18_FIELDS, COCO18_FIGURE, ideal_maps
@@ -25,47 +24,17 @@ from task_models import answering
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs Ray: run `make ray-test`")
 
 LONG = 3000
-# Ray reads it once for a process, so all clusters share it.
-TOKEN = secrets.token_hex()
 
 
 @contextlib.contextmanager
 def cluster(folder, gpus, env):
-    """Ray reads some of its variables on import, so the tests import it only in here."""
-    # Without this file Ray asks the cloud providers' metadata addresses where it is, even with its statistics off.
-    (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    settings = {
-        "HOME": str(folder),
-        "PYTHONPATH": os.path.dirname(saccade.__path__[0]),
-        "RAY_USAGE_STATS_ENABLED": "0",  # Ray Data would also query a Prometheus for them.
-        # On Linux too, this keeps Ray on loopback, and from finding its address by the route to a public DNS server.
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
-        "RAY_AUTH_TOKEN": TOKEN,
-    }
-    # Ray's sockets need a short path.
-    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as state:
-        for name, value in (settings | env).items():
-            patch.setenv(name, value)
-        ray = importlib.import_module("ray")
-        assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER, "Ray was imported too early to stay on loopback"
+    with local_ray.settings(folder, env):
         importlib.import_module("saccade.ray")
         with pytest.raises(saccade.Error, match=r"call ray\.init"):
             saccade.ray.apply(saccade.Detector, folder)
-        try:
-            ray.init(
-                "local",
-                num_cpus=2,
-                num_gpus=gpus,
-                resources={"TPU": 0},  # Nor does it ask about those, on a machine that has some.
-                include_dashboard=False,
-                object_store_memory=100 << 20,
-                _temp_dir=state,
-            )
-            yield ray
-            assert all(address.is_loopback for address in addresses_in_use())
-        finally:
-            ray.shutdown()
+    with local_ray.cluster(folder, env, num_cpus=2, num_gpus=gpus, object_store_memory=100 << 20) as ray:
+        yield ray
+        assert all(address.is_loopback for address in addresses_in_use())
 
 
 def psutil():
