@@ -7,11 +7,14 @@ import re
 import resource
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+
+from http_load import Client, request_for
 
 ROOT = Path(__file__).resolve().parents[1]
 WIDTH, HEIGHT = 64, 48
@@ -91,6 +94,36 @@ def show_files(detect: list[str], folder: Path) -> None:
         print(f"| {count:,} | {early:.1f} | {late:.1f} |", flush=True)
 
 
+def show_server(detect: list[str], folder: Path) -> None:
+    """Each connection lasts 1,000 requests. Most are JPEGs; the rest are tensors, bad JSON and an unknown model."""
+    ffmpeg("-i", make_video(folder / "frame.mp4", 1), picture := folder / "picture.jpg")
+    tensor = request_for("tiny", b"\0" * (4 * 3 * 32 * 48), "Inference-Header-Content-Length: 0")
+    others = [
+        (tensor, 200),
+        (request_for("tiny", b"{", "Content-Type: application/json"), 400),
+        (request_for("absent", b"x"), 404),
+    ]
+    mix = ([(request_for("tiny", picture.read_bytes()), 200)] * 7 + others) * 100
+
+    def ask_all(_: int) -> None:
+        client = Client(port)
+        with client.connection, client.replies:
+            for request, status in mix:
+                client.ask(request, status)
+
+    saccade, _, _, model, *flags = detect
+    print("| Requests | MB |\n|---|---|")
+    with subprocess.Popen([saccade, "serve", model, "--port=0", *flags], stdout=subprocess.PIPE) as server:
+        try:
+            port = int(next(server.stdout or iter([])).rpartition(b":")[2])
+            with ThreadPoolExecutor(8) as clients:
+                for done in range(LATE, 10 * LATE + 1, LATE):
+                    list(clients.map(ask_all, range(LATE // len(mix))))
+                    print(f"| {done:,} | {resident_megabytes(server):.1f} |", flush=True)
+        finally:
+            server.terminate()
+
+
 def timed(command: list[str]) -> tuple[float, float]:
     """Frames a second by the summary, and seconds of all cores."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -110,7 +143,7 @@ def show_cost(detect: list[str], folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    measures = {"memory": show_memory, "files": show_files, "cost": show_cost}
+    measures = {"memory": show_memory, "files": show_files, "server": show_server, "cost": show_cost}
     parser.add_argument("measure", choices=measures)
     parser.add_argument("--saccade", default=str(ROOT / "build/saccade"))
     parser.add_argument("--device", default="cpu")

@@ -1,8 +1,7 @@
-"""The scripts that people write today, as peers for video.py: OpenCV, a framework and NumPy, a frame at a time."""
+"""The scripts that people write today, as peers for features.py: OpenCV, a framework and NumPy, a frame at a time."""
 
-import json
+import functools
 import os
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ Network = Callable[[np.ndarray], list[torch.Tensor]]
 Results = list[dict[str, Any]]
 
 SCORE, IOU = 0.3, 0.45
-DETECTOR_SIDE = 416
+DETECTOR_SIDE, SEGMENTER_SIDE = 416, 320
 POSE_WIDTH, POSE_HEIGHT = 656, 368
 
 ENLARGEMENT = 4
@@ -62,6 +61,15 @@ def in_pytorch(model: Path, device: str) -> Network:
     return run
 
 
+def letterboxed(frame: np.ndarray, side: int) -> tuple[np.ndarray, float]:
+    height, width = frame.shape[:2]
+    ratio = side / max(height, width)
+    small = cv2.resize(frame, (int(width * ratio), int(height * ratio)))
+    canvas = np.full((side, side, 3), 114, np.uint8)
+    canvas[: small.shape[0], : small.shape[1]] = small
+    return canvas, ratio
+
+
 def yolox(network: Network) -> Callable[[np.ndarray], Results]:
     device = network(np.zeros((DETECTOR_SIDE, DETECTOR_SIDE, 3), np.uint8))[0].device
     grid = [(x, y, s) for s in (8, 16, 32) for y, x in np.ndindex(DETECTOR_SIDE // s, DETECTOR_SIDE // s)]
@@ -69,10 +77,7 @@ def yolox(network: Network) -> Callable[[np.ndarray], Results]:
 
     def find(frame: np.ndarray) -> Results:
         height, width = frame.shape[:2]
-        ratio = DETECTOR_SIDE / max(height, width)
-        small = cv2.resize(frame, (int(width * ratio), int(height * ratio)))
-        canvas = np.full((DETECTOR_SIDE, DETECTOR_SIDE, 3), 114, np.uint8)
-        canvas[: small.shape[0], : small.shape[1]] = small
+        canvas, ratio = letterboxed(frame, DETECTOR_SIDE)
         rows = network(canvas)[0][0]
         likely = (rows[:, 4] > SCORE).nonzero()[:, 0]
         rows, cells = rows[likely], all_cells[likely]
@@ -83,6 +88,28 @@ def yolox(network: Network) -> Callable[[np.ndarray], Results]:
         kept = torchvision.ops.batched_nms(boxes, scores, classes, IOU)
         found = zip(classes[kept].tolist(), scores[kept].tolist(), boxes[kept].tolist(), strict=True)
         return [{"class": index, "score": score, "box": box} for index, score, box in found if score > SCORE]
+
+    return find
+
+
+def yolo_masks(network: Network) -> Callable[[np.ndarray], Results]:
+    """Each mask is enlarged to the picture, and only its area is given."""
+
+    def find(frame: np.ndarray) -> Results:
+        canvas, ratio = letterboxed(frame, SEGMENTER_SIDE)
+        rows, prototypes = (output[0] for output in network(canvas[..., ::-1] / np.float32(255)))
+        scores, classes = rows[4 : -len(prototypes)].max(0)
+        rows, classes, scores = rows.T[scores > SCORE], classes[scores > SCORE], scores[scores > SCORE]
+        boxes = torchvision.ops.box_convert(rows[:, :4], "cxcywh", "xyxy") / ratio
+        kept = torchvision.ops.batched_nms(boxes, scores, classes, IOU)
+        logits = torch.einsum("nc,chw->nhw", rows[kept, -len(prototypes) :], prototypes)
+        results = []
+        for logit, index, score, box in zip(logits, *(x[kept].tolist() for x in (classes, scores, boxes)), strict=True):
+            whole = torch.nn.functional.interpolate(logit[None, None], max(frame.shape), mode="bilinear")[0, 0]
+            left, top, right, bottom = (max(round(side), 0) for side in box)
+            mask = (whole[top:bottom, left:right] > 0).cpu().numpy()
+            results.append({"class": index, "score": score, "box": box, "area": int(mask.sum())})
+        return results
 
     return find
 
@@ -148,22 +175,17 @@ def openpose(network: Network) -> Callable[[np.ndarray], Results]:
     return find
 
 
-def frames_of(source: Path) -> Iterator[np.ndarray]:
+@functools.cache
+def finder(script: str, model: Path, device: str) -> Callable[[np.ndarray], Results]:
+    network = in_onnx_runtime(model) if device == "cpu" else in_pytorch(model, device)
+    return {"yolox": yolox, "yolo_masks": yolo_masks, "openpose": openpose}[script](network)
+
+
+def frames_of(source: Path) -> Iterator[tuple[Path, np.ndarray]]:
+    """Each with its file."""
     if source.is_dir():
-        yield from (cv2.imread(str(path)) for path in sorted(source.iterdir()))  # type: ignore[misc]
+        yield from ((path, cv2.imread(str(path))) for path in sorted(source.iterdir()))  # type: ignore[misc]
         return
     capture = cv2.VideoCapture(str(source))
     while (frame := capture.read()[1]) is not None:
-        yield frame
-
-
-def run(find: Callable[[np.ndarray], Results], source: Path, key: str, results: Path) -> float:
-    """Writes a line of JSON for each frame, and gives the frames a second. Warming up is not counted."""
-    first = next(frames_of(source))
-    for _ in range(3):
-        find(first)
-    count, start = 0, time.perf_counter()
-    with results.open("w") as lines:
-        for count, frame in enumerate(frames_of(source), 1):
-            print(json.dumps({"frame": count - 1, key: find(frame)}), file=lines)
-    return count / (time.perf_counter() - start)
+        yield source, frame

@@ -1,4 +1,4 @@
-"""FastAPI around the usual script, as a peer for serve.py. SERVED_MODEL and SERVED_DEVICE say what it runs."""
+"""FastAPI around the usual script, as a peer for features.py. The variables below say what it runs."""
 
 import os
 import threading
@@ -11,9 +11,7 @@ from fastapi import Body, FastAPI, HTTPException
 
 import usual_scripts
 
-model, device = Path(os.environ["SERVED_MODEL"]), os.environ["SERVED_DEVICE"]
-network = usual_scripts.in_onnx_runtime(model) if device == "cpu" else usual_scripts.in_pytorch(model, device)
-find = usual_scripts.yolox(network)
+find = usual_scripts.finder(os.environ["SERVED_SCRIPT"], Path(os.environ["SERVED_MODEL"]), os.environ["SERVED_DEVICE"])
 # Pictures are decoded side by side, but threads that launch kernels in turn would only fight for the interpreter.
 one_at_a_time = threading.Lock()
 app = FastAPI()

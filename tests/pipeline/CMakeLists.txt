@@ -11,3 +11,6 @@ set_target_properties(no_attributes PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJEC
 
 add_executable(stream_checks stream_checks.cpp)
 target_link_libraries(stream_checks PRIVATE saccade_pipeline GTest::gtest_main)
+
+add_executable(count_results ${PROJECT_SOURCE_DIR}/bench/count_results.cpp)
+target_link_libraries(count_results PRIVATE saccade_pipeline)

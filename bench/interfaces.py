@@ -1,0 +1,290 @@
+"""The ways to run a feature on an input, for features.py. Each gives no rate where it does not offer the feature."""
+
+import argparse
+import collections
+import contextlib
+import functools
+import itertools
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import http_load
+from media_inputs import Source
+
+BENCH = Path(__file__).resolve().parent
+WARM_UP_SECONDS = 0.3
+COMPARED_FRAMES = 1000
+FASTAPI_CLIENTS = 8
+EXPORT_NAMES = {"csv": "results.csv", "coco": "coco.json"}
+"""The others are folders."""
+
+Frames = Generator[tuple[str, int], None, None]
+"""For each frame, its file and the number of its results."""
+Counts = dict[tuple[str, int], int]
+"""Of results, by the name of a file and the number of a frame."""
+
+
+@dataclass(frozen=True)
+class Feature:
+    task: str
+    model: str
+    options: dict[str, Any]
+    """The task's, by the command's flags."""
+    counts: bool = False
+    """Whether it tracks, and counts at a line and in a zone."""
+    exports: tuple[str, ...] = ()
+    script: str | None = None
+    """The function of usual_scripts.py that does the same."""
+
+
+@dataclass(frozen=True)
+class Rate:
+    per_second: float
+    start: float
+    counts: Counts
+    remark: str = ""
+
+
+@dataclass
+class Case:
+    feature: Feature
+    source: Source
+    options: argparse.Namespace
+    scratch: Path
+    kept: contextlib.ExitStack
+    """Until the benchmark ends."""
+    likely_rate: float = field(init=False)
+
+    @property
+    def model(self) -> Path:
+        return self.options.data / "models" / self.feature.model
+
+    @property
+    def task_options(self) -> dict[str, Any]:
+        options = self.feature.options.items()
+        return {key: self.model.with_name(value) if str(value).endswith(".onnx") else value for key, value in options}
+
+    @property
+    def shapes(self) -> dict[str, dict[str, list[tuple[int, int]]]]:
+        if not self.feature.counts or self.source.size is None:
+            return {}
+        right, bottom = self.source.size
+        half = [(0, 0), (right // 2, 0), (right // 2, bottom), (0, bottom)]
+        return {"lines": {"door": [(0, 2 * bottom // 3), (right, 2 * bottom // 3)]}, "zones": {"queue": half}}
+
+    @property
+    def is_plain_pictures(self) -> bool:
+        return not self.source.is_video and not self.feature.exports
+
+    def exports(self) -> dict[str, Path]:
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        return {name: folder / EXPORT_NAMES.get(name, name) for name in self.feature.exports}
+
+    def flags(self) -> list[str]:
+        values = {"device": self.options.device} | self.task_options | self.exports()
+        for kind, shapes in self.shapes.items():
+            for name, points in shapes.items():
+                values[kind.removesuffix("s")] = f"{name}={','.join(map(str, itertools.chain(*points)))}"
+        return [f"--{key}={value}" for key, value in values.items()]
+
+    def task_class(self) -> Any:
+        import saccade
+
+        return {"detect": saccade.Detector, "pose": saccade.Pose}[self.feature.task]
+
+    @functools.cached_property
+    def task(self) -> Any:
+        return self.task_class()(self.model, self.options.device, **self.task_options)
+
+    def steady_rate(self, frames: Frames, sources: int | None = None) -> Rate:
+        """It stops the frames once it has timed enough of them."""
+        sources = sources or len(self.source.names)
+        seen: collections.Counter[str] = collections.Counter()
+        counts: Counts = {}
+        began, warm, start, timed = time.perf_counter(), None, None, 0
+        with contextlib.closing(frames):
+            for file, found in frames:
+                now = time.perf_counter()
+                if len(counts) < COMPARED_FRAMES:
+                    counts[os.path.basename(file), seen[file]] = found
+                seen[file] += 1
+                if start is not None:
+                    timed += 1
+                    if now - start >= self.options.seconds:
+                        break
+                elif warm is None and len(seen) >= sources:
+                    warm = now
+                elif warm is not None and now - warm >= WARM_UP_SECONDS:
+                    start = now
+        if warm is None or start is None or timed == 0:
+            return Rate(seen.total() / (now - began), 0, counts, "too short: the start is in the rate")
+        return Rate(timed / (now - start), warm - began, counts)
+
+
+@contextlib.contextmanager
+def running(command: list[Any], **options: Any) -> Iterator[subprocess.Popen[str]]:
+    """What it says is shown only if it fails."""
+    with (
+        tempfile.TemporaryFile("w+") as said,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=said, text=True, **options) as process,
+    ):
+        try:
+            yield process
+        finally:
+            has_failed = bool(process.poll())
+            process.kill()
+            if has_failed:
+                said.seek(0)
+                raise RuntimeError(said.read())
+
+
+def lines_of(command: list[Any]) -> Iterator[str]:
+    with running(command) as process:
+        yield from process.stdout or ()
+        process.wait()
+
+
+def through_command(case: Case) -> Iterator[Rate]:
+    command = [case.options.build / "saccade", case.feature.task, *case.source.names, "--model", case.model]
+    lines = lines_of([*command, *case.flags(), "--json=-"])
+    # Parsing the JSON would take a good part of a core from the command.
+    yield case.steady_rate((line.split('"', 4)[3], line.count('"score":')) for line in lines)
+
+
+def through_cpp(case: Case) -> Iterator[Rate]:
+    lines = lines_of(
+        [case.options.build / "count_results", case.feature.task, case.model, *case.flags(), *case.source.names]
+    )
+    yield case.steady_rate((file, int(found)) for file, found in (line.rsplit(" ", 1) for line in lines))
+
+
+def through_stream(case: Case) -> Iterator[Rate]:
+    def frames() -> Frames:
+        with case.task.stream(case.source.names, **case.shapes, exports=case.exports()) as stream:
+            yield from ((frame.source, len(frame.results.boxes)) for frame in stream)
+
+    yield case.steady_rate(frames())
+
+
+def in_batches(case: Case, pictures: list[Any], size: int) -> Frames:
+    named = itertools.cycle(zip(map(str, case.source.files), pictures, strict=False))
+    while True:
+        names, part = zip(*itertools.islice(named, size), strict=True)
+        yield from zip(names, [len(results.boxes) for results in case.task.batch(part)], strict=True)
+
+
+def long_list(case: Case) -> int:
+    """So many that a few calls fill the time."""
+    return max(round(case.likely_rate * case.options.seconds / 4), 8)
+
+
+def through_batch(case: Case) -> Iterator[Rate]:
+    if case.is_plain_pictures:
+        yield case.steady_rate(in_batches(case, case.source.files, long_list(case)))
+
+
+def through_arrays(case: Case) -> Iterator[Rate]:
+    import saccade
+
+    if case.is_plain_pictures:
+        arrays = [saccade.read_image(file) for file in case.source.files[: case.source.distinct]]
+        for size in 32, long_list(case):
+            rate = case.steady_rate(in_batches(case, arrays, size))
+            yield Rate(rate.per_second, rate.start, rate.counts, f"{size} in a call")
+
+
+def through_ray(case: Case) -> Iterator[Rate]:
+    """A video's rows come when it has ended, so one alone has no steady rate."""
+    if case.feature.exports or len(case.source.files) == 1:
+        return
+    import local_ray
+
+    if "ray" not in sys.modules:
+        case.kept.enter_context(local_ray.cluster(case.scratch, {}, num_gpus=int(case.options.device != "cpu")))
+    import saccade.ray
+
+    def frames() -> Frames:
+        options = {"model": case.model, "track": case.feature.counts, **case.task_options}
+        rows = saccade.ray.apply(case.task_class(), case.source.names, **options)
+        for table in rows.iter_batches(batch_format="pyarrow", batch_size=None):
+            found = table["objects" if case.feature.task == "detect" else "people"].combine_chunks()
+            yield from zip(table["path"].to_pylist(), found.value_lengths().to_pylist(), strict=True)
+
+    yield case.steady_rate(frames(), sources=1)
+
+
+def under_load(case: Case, port: int, clients: list[int], began: float) -> Iterator[Rate]:
+    files = case.source.files[: case.source.distinct]
+    client = http_load.Client(port)
+    replies = [client.ask(request) for request in http_load.requests_for(case.model.stem, files)]
+    counts = {(file.name, 0): reply.count(b'"score":') for file, reply in zip(files, replies, strict=True)}
+    start = time.perf_counter() - began
+    for count in clients:
+        numbers = f"--port={port}", f"--clients={count}", f"--seconds={case.options.seconds}"
+        # Its clients are forks, which this process is too large for.
+        load = json.loads(
+            subprocess.check_output([sys.executable, "-S", http_load.__file__, *numbers, case.model.stem, *files])
+        )
+        remark = "{} clients on {cores:.1f} cores: median {median:.1f} ms, p99 {p99:.1f} ms".format(count, **load)
+        yield Rate(load["rate"], start, counts, remark)
+
+
+def through_server(case: Case) -> Iterator[Rate]:
+    if case.is_plain_pictures:
+        began = time.perf_counter()
+        with running([case.options.build / "saccade", "serve", case.model, "--port=0", *case.flags()]) as process:
+            port = int(next(process.stdout or iter("")).rpartition(":")[2])
+            yield from under_load(case, port, case.options.clients, began)
+
+
+def through_script(case: Case) -> Iterator[Rate]:
+    """It is no faster for more sources, so it gets the first."""
+    if case.feature.script is None:
+        return
+    import usual_outputs
+    import usual_scripts
+
+    def frames() -> Frames:
+        find = usual_scripts.finder(str(case.feature.script), case.model, case.options.device)
+        with usual_outputs.all_of(case.source.size, case.shapes, case.exports()) as write:
+            for file, frame in usual_scripts.frames_of(case.source.names[0]):
+                write(frame, results := find(frame))
+                yield str(file), len(results)
+
+    yield case.steady_rate(frames(), sources=1)
+
+
+def through_fastapi(case: Case) -> Iterator[Rate]:
+    if not case.is_plain_pictures or case.feature.script is None:
+        return
+    began = time.perf_counter()
+    served = {"SERVED_SCRIPT": case.feature.script, "SERVED_MODEL": case.model, "SERVED_DEVICE": case.options.device}
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        command = [sys.executable, "-m", "uvicorn", "usual_server:app", "--app-dir", BENCH, f"--fd={listener.fileno()}"]
+        with running([*command, "--log-level=warning"], env=os.environ | served, pass_fds=[listener.fileno()]):
+            port = listener.getsockname()[1]
+            listener.close()
+            yield from under_load(case, port, [FASTAPI_CLIENTS], began)
+
+
+ALL: dict[str, Callable[[Case], Iterator[Rate]]] = {
+    "command": through_command,
+    "cpp": through_cpp,
+    "stream": through_stream,
+    "batch": through_batch,
+    "arrays": through_arrays,
+    "ray": through_ray,
+    "server": through_server,
+    "script": through_script,
+    "fastapi": through_fastapi,
+}
