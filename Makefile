@@ -32,7 +32,7 @@ VIDEO_PACKAGES := libavcodec-dev libavdevice-dev libavformat-dev libavutil-dev l
 BUILD_PACKAGES := g++ cmake ninja-build pkg-config python3-dev python3-venv ca-certificates protobuf-compiler \
   $(LIBRARY_PACKAGES) $(if $(findstring SACCADE_VIDEO=OFF,$(CMAKE_FLAGS)),,$(VIDEO_PACKAGES))
 WHEEL_PACKAGES := dpkg-dev nasm libdav1d-dev libde265-dev libffmpeg-nvenc-dev libopenh264-dev
-TEST_PACKAGES := libgtest-dev libgmock-dev ffmpeg libffmpeg-nvenc-dev libheif-examples xdotool xvfb
+TEST_PACKAGES := curl libgtest-dev libgmock-dev ffmpeg libffmpeg-nvenc-dev libheif-examples xdotool xvfb
 # Versions of clang-format differ in what they write.
 CLANG_FORMAT := clang-format-14
 # Debian's default cannot parse ranges. From version 22, which Ubuntu lacks, clang-tidy passes over system headers.
