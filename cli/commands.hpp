@@ -54,8 +54,11 @@ struct Arguments {
   int port = 8000;
   std::string token_file;
 
-  // For Pulsar2.
+  // For `build`.
   std::string calibration;
+  std::optional<double> agreement;
+
+  // For Pulsar2.
   std::string chip;
   std::string npu_mode;
   std::string yuv;

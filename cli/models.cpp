@@ -7,8 +7,8 @@
 #include "core/error.hpp"
 #include "core/npy.hpp"
 #include "engine/names.hpp"
+#include "engine/profile.hpp"
 #include "models/locate.hpp"
-#include "tasks/compile/card_feed.hpp"
 
 namespace saccade::cli {
 namespace {
@@ -45,20 +45,6 @@ Shape parse_shape(std::string_view text) {
   }
 }
 
-/// NumPy makes float64 and int64 unless told otherwise, so widths are converted. Integers for floats are not: nothing
-/// says how pixels should be scaled.
-Tensor converted(Tensor tensor, const graph::Port& port, const std::string& path) {
-  if (tensor.dtype == port.dtype) return tensor;
-  const std::string clash =
-      fmt::format("{} holds {} and input '{}' is {}", path, name_of(tensor.dtype), port.name, name_of(port.dtype));
-  if (is_float(tensor.dtype) != is_float(port.dtype)) fail("{}: convert it as the model expects", clash);
-  Tensor result = is_float(port.dtype) ? Tensor::of_floats(tensor.shape, tensor.floats(), port.dtype)
-                                       : Tensor::of_integers(tensor.shape, tensor.integers(), port.dtype);
-  if (!is_float(port.dtype) && result.integers() != tensor.integers()) fail("{}, which its values do not fit", clash);
-  remark(clash + ", so it is converted");
-  return result;
-}
-
 }  // namespace
 
 std::filesystem::path find_model(const Arguments& arguments, FileLedger& files) {
@@ -88,11 +74,6 @@ EngineOptions engine_options(const Arguments& arguments, const engine::ModelFile
   return options;
 }
 
-void take_sizes_from_card(const engine::ModelFile& file, EngineOptions& options) {
-  if (!tasks::lacks_sizes(file, options)) return;
-  if (const auto feed = tasks::CardFeed::of(file, options)) feed->settle_sizes(options);
-}
-
 TaskOptions task_options(const Arguments& arguments) {
   return {.engine = device_options(arguments),
           .card = arguments.card,
@@ -112,7 +93,7 @@ std::map<std::string, Tensor> read_tensors(const Arguments& arguments, const eng
     const auto [port, path] = split_by_input(text, file, "--input");
     if (tensors.contains(port->name)) fail_usage("--input names '{}' twice", port->name);
     files.will_read(path);
-    tensors[port->name] = converted(read_npy(path), *port, path);
+    tensors[port->name] = engine::fitted_to(*port, read_npy(path), path, options);
     options.shapes.emplace(port->name, tensors[port->name].shape);
   }
   for (const graph::Port& port : file.inputs()) {

@@ -8,6 +8,7 @@
 #include "core/tensor.hpp"
 #include "engine/model_file.hpp"
 #include "saccade/tasks.hpp"
+#include "tasks/compile/card_feed.hpp"
 
 // From the command line to a model and its options.
 namespace saccade::cli {
@@ -18,9 +19,7 @@ std::filesystem::path find_model(const Arguments& arguments, FileLedger& files);
 /// With --shape, --batch and --max-batch.
 EngineOptions engine_options(const Arguments& arguments, const engine::ModelFile& file);
 
-/// Where the model has dynamic sizes that the options do not fix, takes those that its card or family gives for a
-/// 640x480 picture.
-void take_sizes_from_card(const engine::ModelFile& file, EngineOptions& options);
+using tasks::take_sizes_from_card;
 
 TaskOptions task_options(const Arguments& arguments);
 

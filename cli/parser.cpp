@@ -111,10 +111,11 @@ class Parser {
                 }
                 arguments_.device = text;
               });
-    add_value(command, "--precision", "TYPE", "fp16 (the default on a GPU), bf16, or fp32 (the default on the CPU)",
+    add_value(command, "--precision", "TYPE",
+              "fp16 (the default on a GPU), bf16, fp32 (the default on the CPU); int8 or fp8 for `build --calibration`",
               [this](const std::string& text) {
                 const std::optional<Precision> precision = engine::precision_named(CLI::detail::to_lower(text));
-                if (!precision) fail_usage("--precision takes fp16, bf16 or fp32, not '{}'", text);
+                if (!precision) fail_usage("--precision takes fp16, bf16, fp32, int8 or fp8, not '{}'", text);
                 arguments_.precision = *precision;
               });
     add_text(command, "--trace", "FILE", arguments_.trace_file, "Write a timeline that Perfetto opens");
@@ -231,9 +232,11 @@ class Parser {
   }
 
   void add_build() {
-    CLI::App* command =
-        add_model_command("build", build_command, "Write an engine file, a TensorRT plan or an .axmodel");
-    add_text(command, "-o,--output", "FILE", arguments_.output, "The engine file")->required();
+    CLI::App* command = add_model_command("build", build_command,
+                                          "Write an engine file, a quantised model, a TensorRT plan or an .axmodel");
+    add_text(command, "-o,--output", "FILE", arguments_.output,
+             "The engine file; for a quantised model, also FILE.onnx")
+        ->required();
     add_max_batch(command);
     add_shapes(command);
     CLI::Option* check =
@@ -242,9 +245,20 @@ class Parser {
     add_text(command, "--image", "FILE", arguments_.images, "The sample, as a picture, fed as a task would")
         ->needs(check)
         ->excludes(tensors);
+    add_json_flag(command);
     for (CLI::Option* option :
-         {add_text(command, "--calibration", "DIR", arguments_.calibration, "Pictures like those that it will see"),
-          add_text(command, "--chip", "NAME", arguments_.chip, "AX650 (the default), AX630C, AX620Q and others"),
+         {add_text(command, "--calibration", "DIR", arguments_.calibration,
+                   "Pictures, a video or .npy files, like what it will see")
+              ->excludes(check),
+          add_text(command, "--detector", "MODEL", arguments_.detector, "Finds the crops for a model that takes those"),
+          command
+              ->add_option("--agreement", arguments_.agreement,
+                           "Keep layers in floats until results agree this well with FP32's")
+              ->type_name("SHARE")}) {
+      option->group("With --precision int8 or fp8");
+    }
+    for (CLI::Option* option :
+         {add_text(command, "--chip", "NAME", arguments_.chip, "AX650 (the default), AX630C, AX620Q and others"),
           add_text(command, "--npu-mode", "MODE", arguments_.npu_mode,
                    "NPU1 (the default), or NPU2 and up for more cores"),
           add_text(command, "--yuv", "FORMAT", arguments_.yuv, "Make it take nv12 or nv21, in place of RGB or BGR")}) {

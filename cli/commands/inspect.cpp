@@ -5,6 +5,7 @@
 #include "engine/engine_file.hpp"
 #include "engine/profile.hpp"
 #include "engine/program.hpp"
+#include "graph/quantise/forms.hpp"
 #include "json_text.hpp"
 #include "models.hpp"
 
@@ -49,6 +50,9 @@ std::string inspection_json(const engine::ModelFile& file, const std::optional<E
                     {"outputs", json_array(file.outputs(), port_json)},
                     {"operators", json_object(operators)},
                     {"metadata", json_object(metadata)}};
+  if (const auto quantised = graph::quantise::quantised_precision(model)) {
+    fields.emplace_back("quantised", json_string(engine::precision_name(*quantised)));
+  }
   if (facts) fields.emplace_back("engine", json_object(engine_fields(*facts)));
   return json_object(fields) + '\n';
 }
@@ -69,6 +73,9 @@ std::string inspection_text(const engine::ModelFile& file, const std::optional<E
     operators += fmt::format("{}{} {}", operators.empty() ? "" : ", ", name, count);
   }
   rows.push_back({"operators", operators});
+  if (const auto quantised = graph::quantise::quantised_precision(model)) {
+    rows.push_back({"quantised", std::string(engine::precision_name(*quantised))});
+  }
   for (const auto& [key, value] : file.metadata()) rows.push_back({"metadata", metadata_text(key, value)});
   if (facts) {
     rows.push_back({"engine", fmt::format("{}, batch 1 to {}, for {}", engine::precision_name(facts->precision),

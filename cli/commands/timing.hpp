@@ -1,30 +1,15 @@
 #pragma once
 
-#include <chrono>
-#include <functional>
-#include <vector>
-
-#include "backends/backend.hpp"
-#include "core/tensor.hpp"
+#include "engine/timing.hpp"
 
 namespace saccade::cli {
 
-struct Timing {
-  int runs = 0;
-  double median = 0;  ///< Microseconds, as are the rest.
-  double fastest = 0;
-  double p90 = 0;
-};
+using engine::microseconds_since;
+using engine::random_tensor;
+using engine::Timing;
 
-/// Seeded: floats from 0 to 1, bytes from 0 to 255, and other integers 0 or 1, which is safe as an index or a mask.
-Tensor random_tensor(DType dtype, const Shape& shape);
-
-double microseconds_since(std::chrono::steady_clock::time_point start);
-
-/// After a warm-up, times `runs` calls by the wall clock, or for 0 as many as fill a second.
+// As the engine's, with a progress bar, and with Ctrl-C put off until a run has ended.
 Timing time_calls(int runs, const std::function<void()>& call);
-
-/// The same for a network alone, on random inputs that are already on its device. A GPU is timed by its own events.
 Timing time_network(int runs, const std::shared_ptr<const backends::Program>& program, int batch);
 
 }  // namespace saccade::cli

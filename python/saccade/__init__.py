@@ -5,6 +5,7 @@ from saccade._core import Error
 from saccade._core import version as __version__
 from saccade._engine import Engine, TensorInfo
 from saccade._pictures import Yuv, read_image
+from saccade._quantisation import BuildReport, CalibrationReport, build
 from saccade._results import Classes, ClassScore, Object, Objects, People, Person, Skeleton
 from saccade._stream import Stream, StreamFrame
 from saccade._tasks import Classifier, Detector, Pose
@@ -14,6 +15,8 @@ from saccade._video import Frame, Video, VideoWriter
 Error.__module__ = __name__
 
 __all__ = [
+    "BuildReport",
+    "CalibrationReport",
     "ClassScore",
     "Classes",
     "Classifier",
@@ -36,6 +39,7 @@ __all__ = [
     "Yuv",
     "Zones",
     "__version__",
+    "build",
     "ops",
     "read_image",
 ]

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from saccade import _core
 from saccade._arrays import Array
 
-Precision = Literal["fp32", "fp16", "bf16"]
+Precision = Literal["fp32", "fp16", "bf16", "int8", "fp8"]
 Shapes = tuple[tuple[int, ...], ...]
 
 _MOST_BUILDS = 12

@@ -163,7 +163,7 @@ void stop_pull_if_interrupted(std::string_view /*name*/, std::uint64_t /*done*/,
 
 EngineOptions engine_options(const std::string& device, const std::optional<std::string>& precision) {
   const std::optional<Precision> known = precision ? engine::precision_named(*precision) : Precision::Default;
-  if (!known) fail("the precision is fp16, bf16 or fp32, not '{}'", precision.value_or(""));
+  if (!known) fail("the precision is fp16, bf16, fp32, int8 or fp8, not '{}'", precision.value_or(""));
   return {.device = device, .precision = *known, .on_notice = log_notice};
 }
 

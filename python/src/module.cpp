@@ -9,6 +9,7 @@ namespace saccade::python {
 
 // Each binding file declares its function here.
 void bind_engine(nb::module_& module);
+void bind_quantisation(nb::module_& module);
 void bind_pictures(nb::module_& module);
 void bind_table(nb::module_& module);
 void bind_tracking(nb::module_& module);
@@ -47,6 +48,7 @@ NB_MODULE(_core, module) {
   watch_for_exit();
   bind_arrays(module);
   bind_engine(module);
+  bind_quantisation(module);
   bind_table(module);
   bind_tracking(module);
   bind_pictures(module);

@@ -1,1 +1,1 @@
-saccade_module(engine USES saccade_backends saccade_onnx nlohmann_json::nlohmann_json)
+saccade_module(engine USES saccade_backends saccade_quantise nlohmann_json::nlohmann_json)

@@ -41,6 +41,12 @@ ModelFile::ModelFile(const std::filesystem::path& path) : path_(path) {
   outputs_ = compiled_ ? declared_ports(compiled_->outputs) : onnx_->outputs();
 }
 
+ModelFile::ModelFile(const graph::Model& model)
+    : path_(model.name()),
+      onnx_(std::make_shared<const graph::Model>(model)),
+      inputs_(model.inputs()),
+      outputs_(model.outputs()) {}
+
 const std::map<std::string, std::string>& ModelFile::metadata() const {
   if (compiled_) return compiled_->metadata;
   return engine_ ? engine_->metadata : onnx_->metadata();

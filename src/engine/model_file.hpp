@@ -21,6 +21,8 @@ struct EngineFile;
 class ModelFile {
  public:
   explicit ModelFile(const std::filesystem::path& path);
+  /// For a model that has no file. Its name serves as the path.
+  explicit ModelFile(const graph::Model& model);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   /// As the ONNX model declares them. In an engine file the sizes are those of its build: only a batch is still -1.

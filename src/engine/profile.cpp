@@ -9,12 +9,13 @@
 #include "core/tensor.hpp"
 #include "engine/engine_file.hpp"
 #include "engine/names.hpp"
+#include "graph/quantise/forms.hpp"
 
 namespace saccade::engine {
 namespace {
 
 constexpr std::int64_t kInputElementLimit = std::int64_t{1} << 33;
-constexpr std::array<std::string_view, 4> kPrecisionNames{"default", "fp32", "fp16", "bf16"};
+constexpr std::array<std::string_view, 6> kPrecisionNames{"default", "fp32", "fp16", "bf16", "int8", "fp8"};
 
 bool has_dynamic_batch(const graph::Port& port) {
   return !port.has_shape || (!port.shape.empty() && port.shape[0] < 0);
@@ -56,6 +57,18 @@ bool gives_compiled_batch(const ModelFile& file, const EngineOptions& options) {
   return file.compiled() != nullptr && first_sizes.size() == 1 && *first_sizes.begin() <= kBatchLimit;
 }
 
+/// A quantised model says itself which of its layers are in 8 bits, so back ends need only the precision of the rest.
+Precision precision_of_floats(const ModelFile& file, Precision asked) {
+  if (is_quantised(asked) && graph::quantise::quantised_precision(file.model()) != asked) {
+    fail(
+        "{0} is not quantised to {1}, and that takes samples: saccade build {0} -o FILE --precision {1} --calibration "
+        "DIR",
+        file.path().string(), precision_name(asked));
+  }
+  if (asked != Precision::Default && !is_quantised(asked)) return asked;
+  return file.engine() != nullptr ? file.engine()->precision : Precision::Default;
+}
+
 }  // namespace
 
 Profile Profile::for_one_item() const {
@@ -73,8 +86,7 @@ Profile make_profile(const ModelFile& file, const EngineOptions& options) {
   }
 
   Profile profile;
-  profile.precision =
-      options.precision == Precision::Default && engine != nullptr ? engine->precision : options.precision;
+  profile.precision = precision_of_floats(file, options.precision);
   std::int64_t max_batch = options.max_batch != 0 ? options.max_batch : engine != nullptr ? engine->max_batch : 1;
   const bool has_batch_range = engine != nullptr || gives_compiled_batch(file, options);
   bool any_dynamic_batch = false;
@@ -129,6 +141,18 @@ backends::LoadRequest load_request(const Profile& profile, int ordinal, const En
 backends::BuildRequest build_request(const ModelFile& file, const Profile& profile, int ordinal,
                                      const EngineOptions& options) {
   return {load_request(profile, ordinal, options), file.model(), profile.exceeds_fixed_batch, profile.tunes_fully};
+}
+
+Tensor fitted_to(const graph::Port& port, Tensor tensor, const std::string& path, const EngineOptions& options) {
+  if (tensor.dtype == port.dtype) return tensor;
+  const std::string clash =
+      fmt::format("{} holds {} and input '{}' is {}", path, name_of(tensor.dtype), port.name, name_of(port.dtype));
+  if (is_float(tensor.dtype) != is_float(port.dtype)) fail("{}: convert it as the model expects", clash);
+  Tensor result = is_float(port.dtype) ? Tensor::of_floats(tensor.shape, tensor.floats(), port.dtype)
+                                       : Tensor::of_integers(tensor.shape, tensor.integers(), port.dtype);
+  if (!is_float(port.dtype) && result.integers() != tensor.integers()) fail("{}, which its values do not fit", clash);
+  notify(options, clash + ", so it is converted");
+  return result;
 }
 
 void notify(const EngineOptions& options, std::string_view text) {

@@ -33,10 +33,16 @@ backends::LoadRequest load_request(const Profile& profile, int ordinal, const En
 backends::BuildRequest build_request(const ModelFile& file, const Profile& profile, int ordinal,
                                      const EngineOptions& options);
 
+/// An array from the file `path`, in an input's type. NumPy makes float64 and int64 unless told otherwise, so widths
+/// are converted. Integers for floats are not: nothing says how pixels should be scaled.
+Tensor fitted_to(const graph::Port& port, Tensor tensor, const std::string& path, const EngineOptions& options);
+
 /// Passes the text to on_notice, if that is set.
 void notify(const EngineOptions& options, std::string_view text);
 
-/// "default", "fp32", "fp16" or "bf16".
+constexpr bool is_quantised(Precision precision) { return precision == Precision::Int8 || precision == Precision::Fp8; }
+
+/// Such as "default", "fp16" or "int8".
 std::string_view precision_name(Precision precision);
 std::optional<Precision> precision_named(std::string_view name);
 /// Such as " in fp16". Empty for a compiled model that has no single one.

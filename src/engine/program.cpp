@@ -217,6 +217,12 @@ ProgramPointer save_in_vendor_format(const ModelFile& file, const Profile& profi
   return program;
 }
 
+Profile fully_tuned_profile(const ModelFile& file, const EngineOptions& options) {
+  Profile profile = make_profile(file, options);
+  profile.tunes_fully = true;
+  return profile;
+}
+
 }  // namespace
 
 ProgramPointer load_program(const ModelFile& file, const EngineOptions& options, backends::Aim aim) {
@@ -230,16 +236,23 @@ ProgramPointer load_program(const ModelFile& file, const EngineOptions& options,
   return load_on_chosen_device(file, profile, options).program;
 }
 
+ProgramPointer tuned_program(const ModelFile& file, const EngineOptions& options) {
+  return load_on_chosen_device(file, fully_tuned_profile(file, options), options).program;
+}
+
+const backends::Backend* vendor_of(const std::filesystem::path& path) {
+  for (const backends::Backend* backend : backends::all()) {
+    if (backend->vendor_format != nullptr && backend->vendor_format->is_named_by(path)) return backend;
+  }
+  return nullptr;
+}
+
 ProgramPointer save_engine(const ModelFile& file, const EngineOptions& options,
                            const std::map<std::string, std::string>& metadata, const std::filesystem::path& path) {
   const graph::Model model = file.model();
-  Profile profile = make_profile(file, options);
-  profile.tunes_fully = true;
-  for (const backends::Backend* backend : backends::all()) {
-    if (backend->vendor_format != nullptr && backend->vendor_format->is_named_by(path)) {
-      return save_in_vendor_format(file, profile, options, *backend, path);
-    }
-  }
+  const Profile profile = fully_tuned_profile(file, options);
+  if (const backends::Backend* vendor = vendor_of(path))
+    return save_in_vendor_format(file, profile, options, *vendor, path);
   const auto [program, target, program_batch] = load_on_chosen_device(file, profile, options);
   const backends::Description& built = program->description();
   const std::string program_bytes = program->serialize();

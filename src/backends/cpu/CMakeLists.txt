@@ -10,5 +10,5 @@ if(NOT OpenVINO_DIR)
 endif()
 find_package(OpenVINO REQUIRED COMPONENTS Runtime)
 
-saccade_module(cpu USES saccade_backend saccade_onnx saccade_ops)
+saccade_module(cpu USES saccade_backend saccade_quantise saccade_ops)
 target_link_libraries(saccade_cpu PRIVATE openvino::runtime saccade_onnx_messages)

@@ -8,10 +8,12 @@
 #include <openvino/pass/constant_folding.hpp>
 #include <utility>
 
+#include "backends/cpu/channel_shuffle.hpp"
 #include "backends/cpu/focus.hpp"
 #include "backends/cpu/read_model.hpp"
 #include "core/error.hpp"
 #include "core/trace.hpp"
+#include "graph/quantise/forms.hpp"
 
 namespace saccade::backends::cpu {
 namespace {
@@ -90,7 +92,7 @@ Network::Network(const BuildRequest& request)
     : description_{.device = "cpu", .max_batch = request.max_batch},
       // Left to itself, OpenVINO takes BF16 wherever the CPU has it.
       arithmetic_(request.precision == Precision::Bf16 ? ov::element::bf16 : ov::element::f32) {
-  const graph::Model model = without_functions(request.model);
+  const graph::Model model = graph::quantise::without_fp8(graph::quantise::without_functions(request.model));
   const bool has_batches = request.max_batch > 1;
   const graph::ModelFacts single = infer_facts(model, request.input_shapes);
   const graph::ModelFacts largest = has_batches ? infer_facts(model, shapes_at(request, request.max_batch)) : single;
@@ -187,8 +189,9 @@ ov::CompiledModel Network::compile(Aim aim) const {
   const bool in_integers = quantised_ == QuantisedLayers::InIntegers;
   const trace::Span span("compile", in_integers ? "int8" : "floats");
   const std::pair<std::string, ov::Any> lowering{"LP_TRANSFORMS_MODE", in_integers ? "YES" : "NO"};
-  return core().compile_model(model_, "CPU", lowering, ov::hint::inference_precision(arithmetic_),
-                              ov::hint::dynamic_quantization_group_size(0),
+  const bool in_fp32 = !in_integers && arithmetic_ == ov::element::f32;
+  return core().compile_model(in_fp32 ? with_fused_channel_shuffles(model_, aim) : model_, "CPU", lowering,
+                              ov::hint::inference_precision(arithmetic_), ov::hint::dynamic_quantization_group_size(0),
                               ov::hint::performance_mode(aim == Aim::Throughput ? Mode::THROUGHPUT : Mode::LATENCY));
 }
 

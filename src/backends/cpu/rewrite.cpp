@@ -3,28 +3,18 @@
 #include <set>
 
 #include "backends/cpu/trusted_forms.hpp"
-#include "graph/onnx/contents.hpp"
-#include "graph/onnx/inline_functions.hpp"
-#include "graph/onnx/node_order.hpp"
+#include "graph/quantise/node_writer.hpp"
 
 namespace saccade::backends::cpu {
 namespace {
 
 namespace onnx = graph::onnx;
+using graph::quantise::add_attribute;
+using graph::quantise::add_integer;
+using graph::quantise::collect_inputs;
 using proto::AttributeProto;
 
 std::string words_name(const std::string& name) { return name + "#words"; }
-
-AttributeProto& add_attribute(proto::NodeProto& node, const char* name, AttributeProto::AttributeType type) {
-  AttributeProto& attribute = *node.add_attribute();
-  attribute.set_name(name);
-  attribute.set_type(type);
-  return attribute;
-}
-
-void add_integer(proto::NodeProto& node, const char* name, std::int64_t value) {
-  add_attribute(node, name, AttributeProto::INT).set_i(value);
-}
 
 void declare(proto::ValueInfoProto& info, DType dtype, const Shape& shape) {
   proto::TypeProto::Tensor& type = *info.mutable_type()->mutable_tensor_type();
@@ -34,13 +24,6 @@ void declare(proto::ValueInfoProto& info, DType dtype, const Shape& shape) {
     proto::TensorShapeProto::Dimension* dimension = type.mutable_shape()->add_dim();
     // Its kernels pass over an empty tensor only where the size is not static.
     if (size > 0) dimension->set_dim_value(size);
-  }
-}
-
-void collect_inputs(const proto::NodeProto& node, std::set<std::string>& names) {
-  names.insert(node.input().begin(), node.input().end());
-  for (const AttributeProto& attribute : node.attribute()) {
-    for (const proto::NodeProto& inner : attribute.g().node()) collect_inputs(inner, names);
   }
 }
 
@@ -118,11 +101,8 @@ class Rewriter {
   }
 
   void add_constant(const std::string& name, const Tensor& value) {
-    proto::TensorProto& tensor =
-        *add_attribute(add_node("Constant", {}, name), "value", AttributeProto::TENSOR).mutable_t();
-    tensor.set_data_type(onnx::onnx_type_of(value.dtype));
-    tensor.mutable_dims()->Add(value.shape.begin(), value.shape.end());
-    tensor.mutable_raw_data()->assign(reinterpret_cast<const char*>(value.bytes.data()), value.bytes.size());
+    graph::quantise::store(value,
+                           *add_attribute(add_node("Constant", {}, name), "value", AttributeProto::TENSOR).mutable_t());
   }
 
   void add_cast(const std::string& source, const std::string& result, DType dtype) {
@@ -255,13 +235,6 @@ class Rewriter {
 };
 
 }  // namespace
-
-graph::Model without_functions(const graph::Model& model) {
-  if (model.contents().message.functions().empty()) return model;
-  proto::ModelProto message = onnx::message_of(model);
-  onnx::inline_functions(message);
-  return graph::Model::parse(message.SerializeAsString(), model.name());
-}
 
 RewrittenModel rewrite_for_openvino(const graph::Model& model, const std::vector<Shape>& input_shapes,
                                     const graph::ModelFacts& facts, const std::set<std::string>& integers) {

@@ -48,9 +48,6 @@ struct RewrittenModel {
   QuantisedLayers quantised = QuantisedLayers::None;
 };
 
-/// The model with its functions' bodies in place of their calls, so that facts can be had of their tensors.
-graph::Model without_functions(const graph::Model& model);
-
 /// Leaves OpenVINO only the forms that it computes rightly. The facts must hold for all inputs of these shapes, in
 /// which a size that varies is -1. Tensors that the facts lack are taken for floats, unless they are among `integers`.
 RewrittenModel rewrite_for_openvino(const graph::Model& model, const std::vector<Shape>& input_shapes,

@@ -46,6 +46,11 @@ bool lacks_sizes(const engine::ModelFile& file, const EngineOptions& options) {
          });
 }
 
+void take_sizes_from_card(const engine::ModelFile& file, EngineOptions& options) {
+  if (!lacks_sizes(file, options)) return;
+  if (const auto feed = CardFeed::of(file, options)) feed->settle_sizes(options);
+}
+
 std::optional<CardFeed> CardFeed::of(const engine::ModelFile& file, const EngineOptions& options) {
   Card card = read_card(file.path(), file.metadata(), {});
   if (!card.family) {

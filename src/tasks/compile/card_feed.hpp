@@ -15,6 +15,10 @@ Family family_of(const Card& card);
 /// Whether the model has dynamic sizes, beside a batch, and the options fix none.
 bool lacks_sizes(const engine::ModelFile& file, const EngineOptions& options);
 
+/// Where the model has dynamic sizes that the options do not fix, takes those that its card or family gives for a
+/// 640x480 picture.
+void take_sizes_from_card(const engine::ModelFile& file, EngineOptions& options);
+
 /// How a task would feed a model, for the commands that name no task.
 class CardFeed {
  public:

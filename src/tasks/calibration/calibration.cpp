@@ -1,0 +1,200 @@
+#include "tasks/calibration/calibration.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/error.hpp"
+#include "core/trace.hpp"
+#include "graph/quantise/quantiser.hpp"
+
+namespace saccade::tasks {
+namespace {
+
+namespace quantise = graph::quantise;
+using backends::Aim;
+
+/// The results on the held-out samples must weigh this much: about three confident ones, counted from both sides.
+constexpr double kLeastWeight = 3;
+/// Each group is probed on as many samples as fit this many multiplications in all, within the bounds below. That only
+/// orders the groups, whose sensitivities differ by powers of ten.
+constexpr double kMacsOfProbes = 1e12;
+constexpr double kFewestProbes = 2;
+constexpr double kMostProbes = 6;
+/// They are the richest in results of so many samples.
+constexpr std::size_t kCandidatesForProbes = 16;
+
+Agreement total_of(const std::vector<Agreement>& parts) {
+  Agreement total;
+  for (const Agreement& part : parts) total.add(part);
+  return total;
+}
+
+/// A probe rounds only activations, so it makes their error as large as that of the weights' rounding too.
+float amount_of_probe(const quantise::Rounded& rounded, const quantise::Group& group) {
+  constexpr double kLargestAmount = 8;
+  double of_activations = 0;
+  double of_weights = 0;
+  for (const int layer : group.layers) {
+    of_activations += rounded.layers[layer].activation_error;
+    of_weights += rounded.layers[layer].weight_error;
+  }
+  return static_cast<float>(of_activations > 0 ? std::min(std::sqrt(1 + of_weights / of_activations), kLargestAmount)
+                                               : 1);
+}
+
+/// Roughly the share of the time that a group saves. Small layers are bound by memory, and gain about alike.
+double benefit_of(const quantise::Placement& placement, const quantise::Group& group) {
+  return group.macs / placement.macs + static_cast<double>(std::max<std::size_t>(group.layers.size(), 1)) /
+                                           static_cast<double>(2 * placement.layers.size());
+}
+
+}  // namespace
+
+Calibration::Calibration(const graph::Model& model, Samples samples, Judge judge, quantise::Format format,
+                         std::optional<double> agreement, Progress progress)
+    : samples_(std::move(samples)),
+      judge_(std::move(judge)),
+      progress_(std::move(progress)),
+      report_{.calibration_samples = static_cast<int>(samples_.calibration.size()),
+              .held_out_samples = static_cast<int>(samples_.held_out.size()),
+              .wanted_agreement = agreement.value_or(judge_.usual_agreement())} {
+  for (const Tensor& input : samples_.calibration[0]) shapes_.push_back(input.shape);
+  quantise::Quantiser quantiser(model, shapes_, format, report_.calibration_samples);
+  run_held_out_exactly(model);
+  observe(quantiser);
+  progress_("rounding weights", 0, 0);
+  const quantise::Rounded rounded = std::move(quantiser).finish();
+  const std::vector<bool> chosen = choose_groups(rounded);
+  for (const quantise::Layer& layer : rounded.placement.layers) {
+    if (chosen[layer.group]) {
+      ++report_.quantised_layers;
+      report_.quantised_share += layer.macs / rounded.placement.macs;
+    } else {
+      report_.float_layers.push_back({layer.name, "sensitive"});
+    }
+  }
+  if (report_.quantised_layers == 0) {
+    fail(
+        "{} cannot be quantised: rounding even its least sensitive layer takes its results' agreement with FP32's "
+        "below "
+        "{:.1f}% (--agreement)",
+        model.name(), 100 * report_.wanted_agreement);
+  }
+  std::ranges::copy(rounded.placement.unsuited, std::back_inserter(report_.float_layers));
+  quantised_ = quantise::write_qdq(rounded, chosen);
+  samples_.calibration.clear();
+}
+
+void Calibration::run_held_out_exactly(const graph::Model& model) {
+  exact_.resize(samples_.held_out.size());
+  std::vector<Agreement> weights(exact_.size());
+  run_jobs(cpu_program_for(model, shapes_, Aim::Throughput), exact_.size(), "running in FP32", progress_,
+           [&](std::size_t sample, SampleRunner& runner) {
+             exact_[sample] = runner.copy_of_run(samples_.held_out[sample]);
+             weights[sample] = judge_.compare(exact_[sample], exact_[sample]);
+           });
+  if (total_of(weights).weight < kLeastWeight) {
+    fail(
+        "{} finds next to nothing in the calibration samples, so its accuracy cannot be measured: give it some like "
+        "those that it will see",
+        model.name());
+  }
+}
+
+void Calibration::observe(quantise::Quantiser& quantiser) const {
+  const trace::Span span("calibrate");
+  SampleRunner runner(cpu_program_for(quantiser.tapped_model(), shapes_, Aim::Latency));
+  for (std::size_t sample = 0; sample < samples_.calibration.size(); ++sample) {
+    progress_("calibrating", sample, samples_.calibration.size());
+    quantiser.observe(runner.run(samples_.calibration[sample]));
+  }
+}
+
+double Calibration::agreement_of(const std::shared_ptr<const backends::Program>& program, std::string_view step) const {
+  const trace::Span span("measure agreement");
+  std::vector<Agreement> parts(exact_.size());
+  run_jobs(program, parts.size(), step, progress_, [&](std::size_t sample, SampleRunner& runner) {
+    parts[sample] = judge_.compare(exact_[sample], runner.copy_of_run(samples_.held_out[sample]));
+  });
+  return total_of(parts).value();
+}
+
+/// The square of what each group alone takes from the agreement, as independent errors add in squares.
+std::vector<double> Calibration::sensitivities(const quantise::Rounded& rounded) const {
+  const trace::Span span("probe layers");
+  const std::vector<quantise::Group>& groups = rounded.placement.groups;
+  const Tensor no_amounts = Tensor::zeros(DType::Float32, {std::ssize(groups)});
+  std::vector<Shape> shapes = shapes_;
+  shapes.push_back(no_amounts.shape);
+  const auto probe = cpu_program_for(quantise::write_probe(rounded), shapes, Aim::Throughput);
+
+  struct Reference {
+    const Tensors* inputs = nullptr;
+    Tensors outputs;
+    double weight = 0;
+  };
+  std::vector<Reference> references(std::min(samples_.calibration.size(), kCandidatesForProbes));
+  run_jobs(probe, references.size(), "choosing samples", progress_, [&](std::size_t index, SampleRunner& runner) {
+    Reference& reference = references[index];
+    reference.inputs = &samples_.calibration[index * samples_.calibration.size() / references.size()];
+    reference.outputs = runner.copy_of_run(*reference.inputs, &no_amounts);
+    reference.weight = judge_.compare(reference.outputs, reference.outputs).weight;
+  });
+  std::ranges::stable_sort(references, std::greater(), &Reference::weight);
+  const double affordable = kMacsOfProbes / rounded.placement.macs / static_cast<double>(groups.size());
+  references.resize(
+      std::min(references.size(), static_cast<std::size_t>(std::clamp(affordable, kFewestProbes, kMostProbes))));
+
+  std::vector<std::vector<Agreement>> parts(groups.size(), std::vector<Agreement>(references.size()));
+  run_jobs(probe, groups.size() * references.size(), "finding sensitive layers", progress_,
+           [&](std::size_t job, SampleRunner& runner) {
+             const std::size_t group = job / references.size();
+             const Reference& reference = references[job % references.size()];
+             Tensor amounts = no_amounts;
+             amounts.set_float(static_cast<std::int64_t>(group), amount_of_probe(rounded, groups[group]));
+             parts[group][job % references.size()] =
+                 judge_.compare(reference.outputs, runner.copy_of_run(*reference.inputs, &amounts));
+           });
+  std::vector<double> losses;
+  for (const std::vector<Agreement>& own : parts) losses.push_back(std::pow(1 - total_of(own).value(), 2));
+  return losses;
+}
+
+/// Orders the groups by what they cost for what they save, and bisects for the fewest that must stay in floats.
+std::vector<bool> Calibration::choose_groups(const quantise::Rounded& rounded) const {
+  const quantise::Placement& placement = rounded.placement;
+  std::vector<std::size_t> order(placement.groups.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto all_but_first = [&](std::size_t count) {
+    std::vector<bool> chosen(order.size(), true);
+    for (const std::size_t group : std::span(order).first(count)) chosen[group] = false;
+    return chosen;
+  };
+  const auto falls_short = [&](std::size_t count) {
+    const auto program = cpu_program_for(quantise::write_qdq(rounded, all_but_first(count)), shapes_, Aim::Throughput);
+    const double agreement =
+        agreement_of(program, fmt::format("trying {} of {} tensors in 8 bits", order.size() - count, order.size()));
+    return agreement < report_.wanted_agreement;
+  };
+  if (!falls_short(0)) return all_but_first(0);
+  const std::vector<double> losses = sensitivities(rounded);
+  std::ranges::stable_sort(order, std::greater(), [&](std::size_t group) {
+    return losses[group] / benefit_of(placement, placement.groups[group]);
+  });
+  std::size_t too_few = 0;
+  std::size_t enough = order.size();
+  while (enough - too_few > 1) {
+    const std::size_t middle = std::midpoint(too_few, enough);
+    (falls_short(middle) ? too_few : enough) = middle;
+  }
+  return all_but_first(enough);
+}
+
+CalibrationReport Calibration::report(const std::shared_ptr<const backends::Program>& program) const {
+  CalibrationReport report = report_;
+  report.agreement = agreement_of(program, "measuring the engine");
+  return report;
+}
+
+}  // namespace saccade::tasks
