@@ -29,6 +29,7 @@ import usual_scripts
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("SACCADE_TEST_DATA", ROOT.parent / "shared"))
 DETECTOR = DATA / "models/yolox_nano.onnx"
+SEGMENTER = DATA / "models/yolov8n_seg_320.onnx"
 CROP = np.array([192, 256])
 MEAN, DEVIATION = np.array([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], np.float32)
 Crops = Callable[[np.ndarray], list[torch.Tensor]]
@@ -110,6 +111,7 @@ def main() -> None:
         ),
         ("with hands and face, one person", tinypose, one, (*pose, "--hands", "--face")),
         ("with hands and faces, group.jpg", tinypose, group, (*pose, "--hands", "--face")),
+        ("YOLOv8n-seg, 20 masks", SEGMENTER, group, ("--task", "detect", "--score", 0.05, "--max-results", 20)),
         ("4K in tiles of 416", DETECTOR, mosaic(folder / "mosaic.jpg"), ("--task", "detect", "--tile", 416)),
     ]
 

@@ -21,6 +21,7 @@ struct BoxCensus {
   int at_the_origin = 0;
 
   void add(const ops::Head& head, int row) {
+    // An object may reach out of the picture, but a box scaled twice by its stride is larger still.
     constexpr float kLargestInInputs = 8;
     constexpr float kReachOfRawOffsets = 4;  // A centre that is still in cells stays within a few of its own.
     bool is_filler = true;
@@ -41,6 +42,7 @@ struct BoxCensus {
 
   /// A real network gives a few bad boxes where it sees nothing. Centres and sizes taken for corners turn out half.
   [[nodiscard]] std::string flaw() const {
+    // The few rows of a list may well lie in one corner.
     constexpr int kFewestOfAGrid = 64;
     if (4 * inside_out > boxes) return "many of its boxes would be inside out";
     if (2 * under_a_pixel > boxes) return "most of its boxes would be under a pixel";

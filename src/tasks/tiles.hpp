@@ -7,6 +7,7 @@
 // Small objects in a large picture: it is looked at in overlapping windows, and what they show is put together.
 namespace saccade::tasks {
 
+/// Two cells of the coarsest grid of a detector.
 constexpr int kSmallestTile = 64;
 /// Of a tile's side. An object up to this size is whole in some tile.
 constexpr double kTileOverlap = 0.2;

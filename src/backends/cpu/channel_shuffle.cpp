@@ -26,7 +26,8 @@ void interleave_some(const float* __restrict even, const float* __restrict odd, 
 
 /// A pixel has too few channels for the loop that a compiler would write, so the last vector overlaps the one before.
 template <std::size_t kStep>
-void interleave(const float* even, const float* odd, std::size_t pixels, std::size_t channels, std::size_t pairs, float* both) {
+void interleave(const float* even, const float* odd, std::size_t pixels, std::size_t channels, std::size_t pairs,
+                float* both) {
   for (std::size_t pixel = 0; pixel < pixels; ++pixel, even += channels, odd += channels, both += 2 * pairs) {
     for (std::size_t next = 0; next < pairs; next += kStep) {
       const std::size_t k = std::min(next, pairs - kStep);
@@ -69,7 +70,8 @@ class Interleave final : public ov::op::Op {
     constexpr std::size_t kVector = 4;
     for (std::size_t part = 0; part < parts_; ++part) {
       (pairs >= kVector ? interleave<kVector> : interleave<1>)(inputs[0].data<const float>() + part * pairs,
-          inputs[1].data<const float>() + part * pairs, pixels, channels, pairs, outputs[part].data<float>());
+                                                               inputs[1].data<const float>() + part * pairs, pixels,
+                                                               channels, pairs, outputs[part].data<float>());
     }
     return true;
   }
@@ -78,7 +80,9 @@ class Interleave final : public ov::op::Op {
   std::size_t parts_;
 };
 
-bool has_shape(const Value& value, const ov::Shape& shape) { return value.get_partial_shape() == ov::PartialShape(shape); }
+bool has_shape(const Value& value, const ov::Shape& shape) {
+  return value.get_partial_shape() == ov::PartialShape(shape);
+}
 
 /// The two equal halves that `value` [N,C,H,W] interleaves, or none.
 ov::OutputVector shuffled_halves(const Value& value) {
@@ -114,7 +118,8 @@ Value transposed(const Value& value, const std::vector<int>& order) {
 void replace_by_interleaving(const ov::OutputVector& halves, ov::OutputVector parts) {
   const auto fused = std::make_shared<Interleave>(
       ov::OutputVector{transposed(halves[0], {0, 2, 3, 1}), transposed(halves[1], {0, 2, 3, 1})}, parts.size());
-  for (std::size_t part = 0; part < parts.size(); ++part) parts[part].replace(transposed(fused->output(part), {0, 3, 1, 2}));
+  for (std::size_t part = 0; part < parts.size(); ++part)
+    parts[part].replace(transposed(fused->output(part), {0, 3, 1, 2}));
 }
 
 }  // namespace
@@ -122,8 +127,11 @@ void replace_by_interleaving(const ov::OutputVector& halves, ov::OutputVector pa
 std::shared_ptr<ov::Model> with_fused_channel_shuffles(const std::shared_ptr<ov::Model>& model, Aim aim) {
   // The pass runs on one thread. It is five times as fast as OpenVINO's are there, but those use all of a run's cores.
   constexpr int kMostCoresOfRun = 4;
-  const auto is_shuffle = [](const auto& node) { return node->get_output_size() == 1 && !shuffled_halves(node->output(0)).empty(); };
-  if ((aim == Aim::Latency && usable_cores() > kMostCoresOfRun) || std::ranges::none_of(model->get_ops(), is_shuffle)) return model;
+  const auto is_shuffle = [](const auto& node) {
+    return node->get_output_size() == 1 && !shuffled_halves(node->output(0)).empty();
+  };
+  if ((aim == Aim::Latency && usable_cores() > kMostCoresOfRun) || std::ranges::none_of(model->get_ops(), is_shuffle))
+    return model;
   std::shared_ptr<ov::Model> fused = model->clone();
   for (const std::shared_ptr<ov::Node>& node : fused->get_ordered_ops()) {
     if (!is_shuffle(node)) continue;

@@ -79,6 +79,7 @@ void for_each_head(const DetectPlan& plan, const OutputMemory& outputs, const vo
 
 /// A value that a row's best class must be above, for the row to score above the threshold. It errs on the low side.
 float least_class_value(const Head& head, float threshold) {
+  // For the rounding of the sigmoid.
   constexpr float kMargin = 0.01F;
   if (head.class_coding == ClassCoding::Probability) return threshold;
   const float below = std::min(threshold, 1 - kMargin);

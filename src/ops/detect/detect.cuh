@@ -11,6 +11,7 @@ struct SharedClasses {
 
   template <typename T>
   SACCADE_DEVICE BestClass highest(const Head& head, int row) const {
+    // One round then covers COCO's 80 or 91 classes.
     constexpr int kLoadsInFlight = 12;
     const T* values = address_of<T>(head.classes, row, 0);
     BestClass best{0, -infinity()};

@@ -54,6 +54,7 @@ struct BlazeHead {
 /// A crop is made about where one thing is expected, and may show others too. So there the nearest to the middle comes
 /// first, and the outer band does not count.
 SACCADE_PORTABLE float nearness(const BlazeHead& head, int anchor) {
+  // Of the side: about the part of a search that is not margin.
   constexpr float kFarthest = 0.3F;
   const Spot centre = head.point(anchor, 0);
   const float x = centre.x / widen(head.input_width) - 0.5F;

@@ -33,6 +33,7 @@ SACCADE_PORTABLE float team_sum(float value) {
 /// The first highest of value(0) ... value(count - 1). Where none is a number, it is minus infinity at 0.
 template <typename Value>
 SACCADE_PORTABLE Rank team_maximum(int count, const Value& value) {
+  // One load at a time would mostly wait for memory.
   constexpr int kLoadsInFlight = 8;
   float best = -infinity();
   int index = 0;

@@ -28,6 +28,7 @@ struct NmsArguments {
 
 constexpr int kNmsMostThreads = 1024;
 constexpr int kNmsPlainThreads = 256;  ///< For the kernels without dynamic shared memory.
+/// Two merges then sort 262,144 boxes.
 constexpr int kNmsMergeWays = 16;
 constexpr int kNmsEntryBytes = 48;
 constexpr int kNmsKeptTile = 256;  ///< Kept boxes are read this many at a time.

@@ -34,6 +34,7 @@ u64 lowest_bits(int count) { return count >= 64 ? ~u64{0} : (u64{1} << larger(co
 
 template <typename T>
 int scan_scores(const NmsProblem problem, i64 segment, Rank* ranks) {
+  // About as much as is scanned during one fetch from memory.
   constexpr int kPrefetchBytes = 2048;
   const Floats floats;
   const auto lanes = static_cast<int>(hn::Lanes(floats));

@@ -15,6 +15,7 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+/// AVX-512's. Arrays are padded for so many.
 constexpr int kMostLanes = 16;
 using Floats = hn::CappedTag<float, kMostLanes>;
 using Integers = hn::RebindToSigned<Floats>;

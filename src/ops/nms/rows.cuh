@@ -62,6 +62,7 @@ extern "C" __global__ void __launch_bounds__(kNmsPlainThreads) nms_rows_by_class
 
 /// A block for each image, which sorts what all its classes kept.
 extern "C" __global__ void __launch_bounds__(kNmsMostThreads) nms_rows_by_score(const NmsArguments arguments) {
+  // Most classes keep only a few boxes, so a whole warp for each would idle.
   constexpr int kLanesPerClass = 8;
   __shared__ u32 gathered;
   const NmsProblem& problem = arguments.problem;

@@ -80,6 +80,7 @@ class BlockSorter {
 
   /// A barrier must come between the last put() and this.
   SACCADE_DEVICE void sort(u32 count) {
+    // More ways save passes, but each costs every thread a binary search.
     constexpr int kWays = 4;
     const u32 thread = threadIdx.x;
     for (u32 start = 0; start < count; start += blockDim.x) {

@@ -5,6 +5,7 @@
 
 namespace saccade::ops::paf {
 
+/// A block has a whole map, of a few thousand cells, or a whole picture's people.
 constexpr int kMapThreads = 512;
 constexpr int kAssemblyThreads = 1024;
 
@@ -55,7 +56,7 @@ struct Arguments {
   Member* members;   ///< Like `peaks`. This and the next two serve a crowd that shared memory cannot hold.
   int* places;       ///< Like `peaks`.
   Rank* ranking;     ///< [images][most_people]
-  Results results;
+  PeopleBuffer results;
   PackedLimb limbs[kMostLimbs];
 };
 

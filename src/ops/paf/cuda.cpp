@@ -76,7 +76,7 @@ std::size_t cuda_workspace_bytes(const PafPlan& plan) {
 }
 
 void enqueue(const gpu::Device& device, gpu::Queue& queue, const PafPlan& plan, std::span<void* const> outputs,
-             void* workspace, const Results& results) {
+             void* workspace, const PeopleBuffer& results) {
   const Kernels& kernels = kernels_for(device, plan.dtype);
   Carver carver(workspace);
   Arguments arguments = carve_arguments(plan, carver);

@@ -215,6 +215,7 @@ extern "C" __global__ void __launch_bounds__(kMapThreads, 1) match_limbs(const _
   }
 }
 
+/// The parts of about 80 people. A larger crowd's lie in device memory.
 constexpr int kSharedMembers = 1536;
 constexpr int kTileFloats = 2048;
 
@@ -242,7 +243,7 @@ SACCADE_DEVICE void for_each_member(const Arguments& arguments, const int* start
 SACCADE_DEVICE void assemble_in(Member* members, Rank* ranking, int* places, AssemblyShared& shared,
                                 const Arguments& arguments) {
   const Problem& problem = arguments.problem;
-  const Results& results = arguments.results;
+  const PeopleBuffer& results = arguments.results;
   const int thread = threadIdx.x;
   const int* starts = shared.starts;
   const auto links_of = [&](int limb) {

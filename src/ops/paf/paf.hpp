@@ -52,6 +52,6 @@ std::size_t cuda_workspace_bytes(const PafPlan& plan);
 
 /// The results may be in pinned memory. The first call for a device and a dtype loads the kernels, which then stay.
 void enqueue(const gpu::Device& device, gpu::Queue& queue, const PafPlan& plan, std::span<void* const> outputs,
-             void* workspace, const Results& results);
+             void* workspace, const PeopleBuffer& results);
 
 }  // namespace saccade::ops::paf

@@ -14,6 +14,7 @@ HWY_BEFORE_NAMESPACE();
 namespace saccade::ops::paf::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
+/// AVX-512's. Arrays are padded for so many.
 constexpr int kMostLanes = 16;
 using Floats = hn::CappedTag<float, kMostLanes>;
 using Ints = hn::RebindToSigned<Floats>;

@@ -39,7 +39,7 @@ struct Problem {
   float part_score_threshold = 0.3F;
 };
 
-struct Results {
+struct PeopleBuffer {
   float* people;  ///< [images][room], each as decode_paf() says.
   int* counts;
   int room;

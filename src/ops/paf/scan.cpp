@@ -120,6 +120,7 @@ HWY_EXPORT(climb_from_seeds);
 
 Plane load_plane(const Problem& problem, const MapField& field, bool is_half, int image, int channel, int border,
                  std::vector<float>& storage) {
+  // Room for the widest vector to reach past the last cell.
   constexpr int kLastVector = 16;
   storage.resize(
       std::max<std::size_t>(storage.size(), plane_floats(problem.width, problem.height, border) + kLastVector));

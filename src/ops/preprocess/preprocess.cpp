@@ -10,7 +10,7 @@
 namespace saccade::ops {
 namespace {
 
-constexpr std::int64_t kLongestInputSide = 1 << 16;
+constexpr std::int64_t kLongestTensorSide = 1 << 16;
 
 void set_normalisation(InputFormat& format, DType dtype, const PreprocessOptions& options) {
   for (int c = 0; c < 3; ++c) {
@@ -42,14 +42,14 @@ InputFormat input_format_of(const TensorView& input, std::int64_t pictures, cons
                               : channels_last ? fmt::format("H,W,{}", channels)
                                               : fmt::format("{},H,W", channels);
     fail("the input must be [{},{}], with {}sides from 1 to {}, not {}", pictures, sizes, is_yuv ? "even " : "",
-         kLongestInputSide, to_string(shape));
+         kLongestTensorSide, to_string(shape));
   };
   if (shape.size() != 4 || shape[0] != pictures || shape[channels_last ? 3 : 1] != (is_yuv ? 1 : channels)) {
     refuse_shape();
   }
   const std::int64_t height = is_yuv ? shape[1] / 3 * 2 : shape[channels_last ? 1 : 2];
   const std::int64_t width = shape[channels_last ? 2 : 3];
-  if (std::min(width, height) < 1 || std::max(width, height) > kLongestInputSide) refuse_shape();
+  if (std::min(width, height) < 1 || std::max(width, height) > kLongestTensorSide) refuse_shape();
   if (is_yuv && (shape[1] % 3 != 0 || width % 2 != 0)) refuse_shape();
 
   InputFormat format{.width = static_cast<int>(width),

@@ -5,6 +5,7 @@
 
 namespace saccade::ops {
 
+/// One pass then lists the crops of a crowded batch.
 constexpr int kCropThreads = 256;
 constexpr int kMostBatchSizes = 8;
 

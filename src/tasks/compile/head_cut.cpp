@@ -42,6 +42,7 @@ std::vector<float> fitted_anchors(const Reading& cut, const DecodedRows& cut_row
 
 /// Classes are not compared: where two are as likely, rounding picks one.
 bool are_alike(const std::vector<float>& a, const std::vector<float>& b) {
+  // Far above the rounding of FP32, and far below what a wrong stride or anchor does.
   constexpr float kScoreTolerance = 1e-3F;
   constexpr float kPixelTolerance = 0.05F;
   const float pixels = kPixelTolerance + 2e-3F * (std::abs(a[4] - a[2]) + std::abs(a[5] - a[3]));

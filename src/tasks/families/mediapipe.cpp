@@ -8,6 +8,7 @@
 namespace saccade::tasks {
 namespace {
 
+/// MediaPipe's own.
 constexpr float kBlendingIou = 0.3F;
 constexpr int kPalmParts = 7;
 constexpr int kFaceParts = 6;

@@ -25,6 +25,7 @@ std::optional<Reading> read_queries(const Signature& signature, ops::ClassCoding
   head.class_coding = coding;
   head.class_count = static_cast<int>(logits->columns) - (coding == ops::ClassCoding::SoftmaxWithBackground ? 1 : 0);
   head.ranks_every_class = coding == ops::ClassCoding::Sigmoid;
+  // Each pair may be a candidate, and those are counted in 32 bits.
   constexpr std::int64_t kMostPairs = 1 << 26;
   if (boxes->columns != 4 || boxes->rows < 1 || boxes->rows != logits->rows || head.class_count < 1 ||
       logits->rows * logits->columns > kMostPairs) {

@@ -8,6 +8,7 @@
 namespace saccade::tasks {
 namespace {
 
+/// With four numbers for the box of each, indices stay within 32 bits.
 constexpr std::int64_t kMostRows = 1 << 26;
 
 std::optional<ops::Stored> stored_as(DType dtype, bool integers) {

@@ -72,6 +72,7 @@ bool is_from_yolov6(const Signature& signature, const ops::Head& head) {
 }
 
 bool holds_angles(const Signature& signature, const ops::Head& head, const ops::Field& column) {
+  // In a blank picture nearly all scores are below this, and most angles are not.
   constexpr float kIdleScore = 0.1F;
   return any_sampled(signature, head, column, 1, is_no_probability) ||
          sampled_share(signature, head, column, 1, [](float value) { return value > kIdleScore; }) > 0.5;
