@@ -1,7 +1,6 @@
 #include "tasks/session.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <optional>
 
 #include "core/error.hpp"
@@ -189,14 +188,6 @@ std::shared_ptr<Session> Session::for_workload(const Workload& workload) {
   Workload lasting = workload;
   lasting.frames = 0;
   return siblings_.emplace_back(std::make_shared<Session>(task_, model_paths()[0], options_for_sibling(), lasting));
-}
-
-std::shared_ptr<Session> Session::for_batch(std::size_t pictures) {
-  // Few sizes, since each costs a build.
-  constexpr std::size_t kSmallestBatch = 8;
-  constexpr std::size_t kLargestBatch = 32;
-  return for_workload(
-      {pictures > 1 ? static_cast<int>(std::clamp(std::bit_ceil(pictures), kSmallestBatch, kLargestBatch)) : 1});
 }
 
 void check_thresholds(const Thresholds& thresholds) {

@@ -38,8 +38,6 @@ class Session : public std::enable_shared_from_this<Session> {
 
   /// This one if it serves, or else one with the same models and device, which is kept. Only for a shared session.
   std::shared_ptr<Session> for_workload(const Workload& workload);
-  /// The same, for so many pictures in one call.
-  std::shared_ptr<Session> for_batch(std::size_t pictures);
 
   /// The most pictures that it runs at once.
   [[nodiscard]] int batch() const { return batch_; }
