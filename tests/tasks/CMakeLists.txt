@@ -1,2 +1,5 @@
 add_executable(tasks_api_checks api_checks.cpp)
 target_link_libraries(tasks_api_checks PRIVATE saccade_tasks allocation_count GTest::gtest_main)
+
+add_executable(tasks_rows_driver rows_driver.cpp)
+target_link_libraries(tasks_rows_driver PRIVATE saccade_tasks saccade_media nlohmann_json::nlohmann_json)
