@@ -125,8 +125,7 @@ class CascadeLoader {
                                                         const std::vector<std::string>& classes = {}) {
     const ops::Size picture = options_.tile != 0 ? ops::Size{options_.tile, options_.tile}
                                                  : ops::Size{options_.likely_width, options_.likely_height};
-    // Tiles and crops have one size anyway, and so have the frames of a video.
-    const bool shares_sizes = options_.tile == 0 && !workload_.is_video;
+    const bool shares_sizes = options_.tile == 0 && workload_.has_many_photographs();
     cascade_.paths.push_back(models::locate(path, {options_.engine.on_notice, options_.on_progress}));
     return std::make_shared<const Model>(
         task, cascade_.paths.back(),

@@ -133,10 +133,17 @@ ops::Size Feed::own_size(ops::Size picture) const {
           size_.height != 0 ? size_.height : following(picture.height)};
 }
 
+void Feed::use_canvases(ops::Size exact) {
+  exact_size_ = exact;
+  // A stretched picture has no other padding. The level that becomes 0 is what convolutions see beyond an edge anyway.
+  if (fit_ == ops::Fit::Stretch)
+    format_.pad_value = std::clamp<int>(std::lround(-format_.bias[0] / format_.gain[0]), 0, 255);
+}
+
 /// The first side of a canvas, beside one of `across`, that holds `side`.
 int Feed::canvas_side(int side, int across) const {
-  // Cameras' aspects need no padding, and past them each canvas is half as long again.
-  for (const double aspect : {1.0, 4.0 / 3, 16.0 / 9, 8.0 / 3, 4.0}) {
+  // The first holds nearly all photographs, and each later one is half as long again.
+  for (const double aspect : {16.0 / 9, 8.0 / 3, 4.0}) {
     if (const int rung = rounded_side(across * aspect); rung >= side) return rung;
   }
   return rounded_side(kLongestInputSide);
@@ -144,13 +151,13 @@ int Feed::canvas_side(int side, int across) const {
 
 ops::Size Feed::input_size(ops::Size picture) const {
   const ops::Size own = own_size(picture);
-  if (!uses_canvases_) return own;
+  if (!exact_size_ || own == exact_size_) return own;
   return size_.height != 0 ? ops::Size{canvas_side(own.width, own.height), own.height}
                            : ops::Size{own.width, canvas_side(own.height, own.width)};
 }
 
 ops::Placement Feed::place(ops::Size picture, ops::Size input) const {
-  return ops::place(picture, uses_canvases_ ? own_size(picture) : input, fit_, crop_fraction_);
+  return ops::place(picture, exact_size_ ? own_size(picture) : input, fit_, crop_fraction_);
 }
 
 ops::InputFormat Feed::format(ops::Size input) const {

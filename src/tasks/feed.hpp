@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,9 +15,9 @@ class Feed {
 
   /// Whether one side of the input is given, and the other follows the picture's aspect.
   [[nodiscard]] bool follows_aspect() const { return (size_.width == 0) != (size_.height == 0); }
-  /// Such an input is then padded to the next of a few common aspects, so that few engines serve all pictures. The
-  /// picture keeps its scale.
-  void use_canvases() { uses_canvases_ = true; }
+  /// Such an input is then padded to one of a few wide canvases, so that few engines serve all pictures, unless it has
+  /// the size `exact`. The picture keeps its scale.
+  void use_canvases(ops::Size exact);
 
   [[nodiscard]] ops::Size input_size(ops::Size picture) const;
   [[nodiscard]] ops::Placement place(ops::Size picture, ops::Size input) const;
@@ -44,7 +45,7 @@ class Feed {
   Normalisation normalisation_;
   ops::InputFormat format_;
   bool trims_padding_ = false;
-  bool uses_canvases_ = false;
+  std::optional<ops::Size> exact_size_;  ///< Set where other sizes get a canvas.
   std::string assumed_;
   std::string note_;
 };

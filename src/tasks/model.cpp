@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "backends/table.hpp"
 #include "core/error.hpp"
 #include "core/parse_whole.hpp"
 #include "engine/profile.hpp"
@@ -32,16 +31,6 @@ constexpr std::array kGlobalOperators{"Attention",
                                       "ReduceMean",
                                       "ReduceSum"};
 
-bool is_cpu(const std::string& device) {
-  const std::string backend = backends::parse_device(device).backend;
-  if (backend != "auto") return backend == "cpu";
-  const auto has_device = [](const backends::Backend* one) {
-    return std::ranges::any_of(one->devices(), &backends::DeviceStatus::usable);
-  };
-  const auto first = std::ranges::find_if(backends::all(), has_device);
-  return first == backends::all().end() || (*first)->name == "cpu";
-}
-
 }  // namespace
 
 Model::Model(Task task, const std::filesystem::path& path, const ModelOptions& options)
@@ -55,7 +44,6 @@ Model::Model(Task task, const std::filesystem::path& path, const ModelOptions& o
       feed_(inputs_, card_, *family_, name_) {
   if (!options_.shapes.empty()) fail("a task sets its inputs' shapes itself: give the card's \"size\" instead");
   if (inputs_.is_axmodel()) options_.quantisation.insert(card_.quantisation.begin(), card_.quantisation.end());
-  if (options.shares_sizes && gains_from_canvases()) feed_.use_canvases();
   KernelPreload preload(options_.device);
   preload.add_preprocessing(feed_.format({}).sampling);
   // Without a card the family is a guess, which a fixed size speaks against.
@@ -68,7 +56,6 @@ Model::Model(Task task, const std::filesystem::path& path, const ModelOptions& o
   family_ = &identify_family(task, signature, name_);
   check_against_model(options);
   feed_ = Feed(inputs_, card_, *family_, name_);
-  if (options.shares_sizes && gains_from_canvases()) feed_.use_canvases();
   reading_ = read_outputs(*family_, signature, name_);
   if (const ops::Size own_size = feed_.input_size(options.likely_picture); own_size != size) {
     size = own_size;
@@ -80,6 +67,7 @@ Model::Model(Task task, const std::filesystem::path& path, const ModelOptions& o
   settle_classes(options.classes);
   tell_assumptions();
   first_ = {feed_.format(size), std::move(loaded), decoder_of(reading_)};
+  if (options.shares_sizes && gains_from_canvases()) feed_.use_canvases(size);
 }
 
 /// A dynamic network takes only some sizes, and until it is recognised the size is a guess: it may be for another task.
@@ -103,7 +91,7 @@ std::pair<ops::Size, Network> Model::first_network(ops::Size likely_picture) con
 
 /// On the CPU a new size is cheap, and padding is not.
 bool Model::gains_from_canvases() const {
-  if (!feed_.follows_aspect() || file_.compiled() != nullptr || is_cpu(options_.device)) return false;
+  if (!feed_.follows_aspect() || file_.compiled() != nullptr || first_.network.program->gpu() == nullptr) return false;
   const std::map<std::string, int> operators = file_.model().operator_counts();
   return std::ranges::none_of(kGlobalOperators, [&](const char* type) { return operators.contains(type); });
 }

@@ -1,6 +1,7 @@
 #include "tasks/session.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <optional>
 
 #include "core/error.hpp"
@@ -110,6 +111,25 @@ void Session::prepare(ops::Size picture) {
   engine_for(input_size(picture));
 }
 
+void Session::prepare_runners(int count, const Thresholds& thresholds) {
+  if (gpu() < 0 || batch_ == 1 || has_overflowed_) return;
+  const ops::InputFormat& likely = cascade_->first->likely().format;
+  const std::shared_ptr<Sized> sized = engine_for({likely.width, likely.height});
+  std::vector<std::unique_ptr<CascadeRunner>> runners;
+  while (std::ssize(runners) < count) runners.emplace_back(borrow_runner(*sized))->prepare(settled(thresholds));
+  const std::lock_guard lock(mutex_);
+  std::ranges::move(runners, std::back_inserter(sized->idle));
+}
+
+std::unique_ptr<CascadeRunner> Session::borrow_runner(Sized& sized) {
+  if (const std::lock_guard lock(mutex_); !sized.idle.empty()) {
+    std::unique_ptr<CascadeRunner> runner = std::move(sized.idle.back());
+    sized.idle.pop_back();
+    return runner;
+  }
+  return std::make_unique<CascadeRunner>(*cascade_, *sized.stage);
+}
+
 void Session::run(std::span<const Request> requests) {
   for (const Request& request : requests) {
     ops::check_picture(*request.picture);
@@ -136,12 +156,7 @@ std::size_t Session::run_batch(std::span<const Request> requests) {
   const std::span most = requests.first(std::min<std::size_t>(std::min(batch_, sized->stage->batch), requests.size()));
   const std::span batch(most.begin(), std::ranges::find_if(most, differs));
 
-  std::unique_ptr<CascadeRunner> runner;
-  if (const std::lock_guard lock(mutex_); !sized->idle.empty()) {
-    runner = std::move(sized->idle.back());
-    sized->idle.pop_back();
-  }
-  if (!runner) runner = std::make_unique<CascadeRunner>(*cascade_, *sized->stage);
+  std::unique_ptr<CascadeRunner> runner = borrow_runner(*sized);
   runner->run(batch, settled(first.thresholds));
   const std::lock_guard lock(mutex_);
   sized->idle.push_back(std::move(runner));
@@ -177,7 +192,7 @@ std::shared_ptr<Session> Session::for_workload(const Workload& workload) {
     const Workload& own = session.workload_;
     return own.batch >= workload.batch && own.for_tracking == workload.for_tracking &&
            (own.aim == workload.aim || device() != "cpu") &&
-           (own.is_video == workload.is_video || !cascade_->first->gains_from_canvases());
+           (own.has_many_photographs() == workload.has_many_photographs() || !cascade_->first->gains_from_canvases());
   };
   if (serves(*this)) return shared_from_this();
   const std::lock_guard lock(siblings_mutex_);
@@ -186,7 +201,7 @@ std::shared_ptr<Session> Session::for_workload(const Workload& workload) {
   }
   // It is kept for later jobs, of any length.
   Workload lasting = workload;
-  lasting.frames = 0;
+  lasting.frames = workload.has_many_photographs() ? std::numeric_limits<int>::max() : 0;
   return siblings_.emplace_back(std::make_shared<Session>(task_, model_paths()[0], options_for_sibling(), lasting));
 }
 

@@ -18,6 +18,7 @@
 namespace saccade::tasks {
 
 struct Cascade;
+class CascadeRunner;
 class Model;
 
 /// A task, ready to run: its models, and an engine for each input size that was used lately. Several threads may run
@@ -35,6 +36,9 @@ class Session : public std::enable_shared_from_this<Session> {
   Results run(const ImageView& picture, const Thresholds& thresholds = {});
   /// Builds the engine for pictures of this size unless it is there, so that run() need not. Other sizes run meanwhile.
   void prepare(ops::Size picture);
+  /// Gets ready for so many threads to run batches of the likely picture. While decoders open, the driver takes ten
+  /// times as long for that, and holds them up too.
+  void prepare_runners(int count, const Thresholds& thresholds);
 
   /// This one if it serves, or else one with the same models and device, which is kept. Only for a shared session.
   std::shared_ptr<Session> for_workload(const Workload& workload);
@@ -67,6 +71,7 @@ class Session : public std::enable_shared_from_this<Session> {
   [[nodiscard]] ops::Size input_size(ops::Size picture) const;
   [[nodiscard]] Thresholds settled(const Thresholds& given) const;
   std::shared_ptr<Sized> engine_for(ops::Size input);
+  std::unique_ptr<CascadeRunner> borrow_runner(Sized& sized);
   std::size_t run_batch(std::span<const Request> requests);
   void turn_to_fp32(std::string_view overflow);
   [[nodiscard]] TaskOptions options_for_sibling() const;

@@ -14,6 +14,9 @@ struct Workload {
   /// Of the whole job; 0 where that is not known. A short job does not build engines that only a long one repays.
   std::int64_t frames = 0;
   bool is_video = false;  ///< All frames are of videos or cameras, and so have few sizes.
+
+  /// So many that they may well have a dozen aspects.
+  [[nodiscard]] bool has_many_photographs() const { return !is_video && frames >= 16; }
 };
 
 }  // namespace saccade::tasks

@@ -22,7 +22,8 @@ void to_json(nlohmann::json& json, const Object& object) {
           {"keypoints", object.keypoints},
           {"embedding", object.embedding}};
   if (object.turned_box) json["corners"] = object.turned_box->corners();
-  if (object.mask) json["mask"] = {{"size", {object.mask->height, object.mask->width}}, {"counts", object.mask->counts()}};
+  if (object.mask)
+    json["mask"] = {{"size", {object.mask->height, object.mask->width}}, {"counts", object.mask->counts()}};
 }
 
 }  // namespace saccade

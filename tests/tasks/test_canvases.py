@@ -1,4 +1,4 @@
-"""On a GPU, photographs of many aspects share a few input sizes."""
+"""On a GPU, a folder's photographs share a few input sizes."""
 
 import json
 
@@ -8,7 +8,7 @@ from PIL import Image
 from small_models import FLOAT, node, port, save_model
 from stage_models import PLAIN_PIXELS, card
 
-WIDTHS = 32, 48, 64, 80, 96, 112
+WIDTHS = [48, 32, 64, 96] * 4
 
 
 def stick_finder(path, normalises=False):
@@ -29,10 +29,10 @@ def stick_finder(path, normalises=False):
 
 
 def sticks_and_engines(saccade, env, folder, model):
-    for width in WIDTHS:
+    for index, width in enumerate(WIDTHS):
         ys, xs = np.mgrid[:128, : 2 * width]
         spots = [np.exp(-((xs - x) ** 2 + (ys - 60) ** 2) / 200) for x in (20, 2 * width - 20)]
-        Image.fromarray(np.uint8(255 * np.dstack([*spots, abs(ys - 60) < 12]))).save(folder / f"{width}.png")
+        Image.fromarray(np.uint8(255 * np.dstack([*spots, abs(ys - 60) < 12]))).save(folder / f"{index}.png")
     flags = "--model", model, "--device", "cuda", "--precision", "fp32", "--json", "-", "--trace", "t.json"
     env = env | {"SACCADE_EMULATOR_RUN_TIMED": "1"}
     lines = saccade("pose", ".", *flags, env=env, cwd=folder).stdout.splitlines()
@@ -42,11 +42,11 @@ def sticks_and_engines(saccade, env, folder, model):
 
 def test_pictures_keep_their_scale_and_place(saccade, cuda_env, tmp_path):
     found, engines = sticks_and_engines(saccade, cuda_env, tmp_path, stick_finder(tmp_path / "m.onnx"))
-    assert engines == 3
+    assert engines == 2
     for (stick,), width in zip(found, WIDTHS, strict=True):
         np.testing.assert_allclose(np.array(stick["keypoints"])[:, :2], [(20, 60), (2 * width - 20, 60)], atol=1)
 
 
 def test_a_network_that_averages_over_its_input_gets_no_padding(saccade, cuda_env, tmp_path):
     _, engines = sticks_and_engines(saccade, cuda_env, tmp_path, stick_finder(tmp_path / "m.onnx", normalises=True))
-    assert engines == len(WIDTHS)
+    assert engines == len(set(WIDTHS))

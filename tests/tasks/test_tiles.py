@@ -46,7 +46,7 @@ def test_objects_of_any_size_are_found_once(on_cpu, tmp_path, seed):
 
 
 def test_a_picture_that_goes_up_in_bands_is_seen_whole(on_gpu, tmp_path):
-    """Its 53 tiles are two batches, and the first starts before the lower rows are there."""
+    """Its tiles are two batches, and the first starts before the lower rows are there."""
     boxes = [(10, 4, 30, 20), (200, 150, 230, 260), (60, 380, 160, 398), (215, 385, 225, 400)]
     flags = colour_finder(tmp_path / "m.onnx", COLOURS[:4], 64), "--tile", 64, "--batch", 2
     assert_found_once(on_gpu.run("detect", *flags, picture=painted((240, 400), boxes)), boxes, 2)

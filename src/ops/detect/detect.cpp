@@ -242,13 +242,9 @@ void CudaDetect::record(gpu::Queue& queue, const DetectPlan& plan, const DeviceB
       pieces.candidates, bound_keypoints(plan, batch.outputs), plan.layout(), kept.ranks, kept.counts, batch.results};
   if (!masks_) return for_each_item(launch_of(*device_, kFile, "gather_rows", 1, kGatherThreads, rows));
 
-  // One block for the rows, and enough for the strips of one large mask even if the batch has the GPU full.
-  constexpr int kFewestBlocks = 1 + 8;
-  const int blocks =
-      std::max(kMaskBlocksPerMultiprocessor * device_->facts().multiprocessors / batch.count, kFewestBlocks);
-  gpu::Launch segment =
-      launch_of(*device_, "ops/detect/segment.cuh", "gather_and_trace", blocks, kMaskThreads,
-                SegmentArguments{rows, masks_->arguments(bound_masks(plan, batch.outputs), batch.regions)});
+  const MaskArguments masks = masks_->arguments(batch.count, bound_masks(plan, batch.outputs), batch.regions);
+  gpu::Launch segment = launch_of(*device_, "ops/detect/segment.cuh", "gather_and_trace", 1 + masks.blocks,
+                                  kMaskThreads, SegmentArguments{rows, masks});
   segment.shared_bytes = sizeof(float) * kMaskStripCells * plan.masks->grid_height;
   for_each_item(std::move(segment));
 }

@@ -15,7 +15,7 @@ extern "C" __global__ void __launch_bounds__(kMaskThreads, kMaskBlocksPerMultipr
   if (blockIdx.x == 0) return gather_in_block(rows, item);
   const MaskOwners owners{rows.ranks + i64{item} * rows.candidates.per_item, rows.kept[item],
                           rows.candidates.of_item(item).boxes};
-  trace_masks(arguments.masks.of_item(item), owners, blockIdx.x - 1, gridDim.x - 1);
+  trace_masks(arguments.masks.of_item(item), owners, blockIdx.x - 1);
 }
 
 }  // namespace saccade::ops

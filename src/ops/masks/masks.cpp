@@ -11,8 +11,10 @@
 namespace saccade::ops {
 namespace {
 
-/// About 50 objects of a 1080p picture.
-constexpr u64 kFirstMaskWords = 1 << 16;
+/// For each block: some strips of a 1080p picture, of about 200 columns.
+constexpr u64 kFirstSliceWords = 4096;
+/// The strips of one large mask, even if a batch has the GPU full.
+constexpr int kFewestBlocksPerItem = 8;
 
 /// Takes a mask's edges in order, and keeps them where its runs will be.
 class MaskEncoder {
@@ -73,37 +75,46 @@ Mask CpuMasks::trace(const MaskHead& head, const Region& region, int candidate, 
   return std::move(encoder).finish();
 }
 
-CudaMasks::CudaMasks(const gpu::Device& device, int batch)
-    : device_(&device), batch_(batch), counters_(gpu::Allocation::on_device(device, batch * sizeof(MaskCounters))) {
-  make_room(kFirstMaskWords);
-  gpu::Stream stream(device);
-  stream.fill(counters_.data(), std::byte{0}, counters_.size());
-  stream.synchronize();
+CudaMasks::CudaMasks(const gpu::Device& device, int batch) : device_(&device) {
+  int slices = 0;
+  for (int items = 1; items <= batch; ++items) slices = std::max(slices, items * blocks_per_item(items));
+  words_needed_ = gpu::Allocation::pinned(device, slices * sizeof(u64));
+  words_ = gpu::Allocation::pinned(device, slices * kFirstSliceWords * sizeof(u32));
 }
 
-void CudaMasks::make_room(u64 words) {
-  pinned_ = gpu::Allocation::pinned(*device_, batch_ * (sizeof(u64) + words * sizeof(u32)));
-  auto* const words_needed = reinterpret_cast<u64*>(pinned_.data());
-  std::fill_n(words_needed, batch_, 0);
-  buffer_ = {reinterpret_cast<u32*>(words_needed + batch_), words, words_needed};
+/// With the block that writes its rows, they all run at once.
+int CudaMasks::blocks_per_item(int items) const {
+  return std::max(kMaskBlocksPerMultiprocessor * device_->facts().multiprocessors / items - 1, kFewestBlocksPerItem);
 }
 
-MaskArguments CudaMasks::arguments(const MaskHead& head, const Region* regions) const {
-  return {head, regions, buffer_, reinterpret_cast<MaskCounters*>(counters_.data())};
+MaskBuffer CudaMasks::buffer_for(int items) const {
+  return {reinterpret_cast<u32*>(words_.data()), words_.size() / sizeof(u32) / items / blocks_per_item(items),
+          reinterpret_cast<u64*>(words_needed_.data())};
+}
+
+MaskArguments CudaMasks::arguments(int items, const MaskHead& head, const Region* regions) const {
+  return {head, regions, buffer_for(items), blocks_per_item(items)};
 }
 
 bool CudaMasks::grow(int items) {
-  const u64 needed = *std::max_element(buffer_.words_needed, buffer_.words_needed + items);
-  if (needed <= buffer_.capacity) return false;
-  make_room(2 * needed);
+  items_ = items;
+  const MaskBuffer buffer = buffer_for(items);
+  const int slices = items * blocks_per_item(items);
+  const u64 needed = *std::max_element(buffer.words_needed, buffer.words_needed + slices);
+  if (needed <= buffer.slice_words) return false;
+  words_ = gpu::Allocation::pinned(*device_, 2 * needed * slices * sizeof(u32));
   return true;
 }
 
 void CudaMasks::collect(int item, const Region& region, std::span<Mask> masks) const {
-  const MaskBuffer buffer = buffer_.of_item(item);
+  const int blocks = blocks_per_item(items_);
+  const MaskBuffer buffer = buffer_for(items_).from(item * blocks);
   std::vector<const MaskChunk*> chunks;
-  for (u64 word = 0; word < *buffer.words_needed; word += kMaskChunkWords + chunks.back()->edge_count) {
-    chunks.push_back(reinterpret_cast<const MaskChunk*>(buffer.words + word));
+  for (int block = 0; block < blocks; ++block) {
+    const MaskBuffer slice = buffer.from(block);
+    for (u64 word = 0; word < *slice.words_needed; word += kMaskChunkWords + chunks.back()->edge_count) {
+      chunks.push_back(reinterpret_cast<const MaskChunk*>(slice.words + word));
+    }
   }
   std::ranges::sort(chunks, {}, [](const MaskChunk* chunk) { return std::tuple(chunk->mask, chunk->first_column); });
 

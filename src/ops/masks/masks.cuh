@@ -20,17 +20,20 @@ SACCADE_DEVICE void mix_prototypes(const MaskHead& head, const MaskWindow& windo
   }
 }
 
-/// A warp traces 32 columns twice: to count their edges, and once it has room for them, to write them. The buffer is
-/// the host's, where each scattered store would cross the bus alone, so a chunk is first put together in shared memory.
-SACCADE_DEVICE void write_chunk(const MaskArguments& arguments, const MaskWindow& window, const float* logits, u32 mask,
-                                int first_column, int height) {
-  constexpr int kStagedWords = 512;  // Up to 15 edges a column. A more ragged chunk is written directly.
-  __shared__ u32 staging[kMaskThreads / 32][kStagedWords];
-  const MaskBuffer& buffer = arguments.buffer;
+/// A warp traces 32 columns. The slice is in the host's memory, where each scattered store would cross the bus alone,
+/// so the chunk is first put together in shared memory. A column with many edges is traced again.
+SACCADE_DEVICE void write_chunk(const MaskBuffer& slice, u64* words_used, const MaskWindow& window, const float* logits,
+                                u32 mask, int first_column, int height) {
+  constexpr int kKeptEdges = 8;  // Of a column. A person has two to six.
+  __shared__ u32 kept[kKeptEdges][kMaskThreads];
+  __shared__ u32 staging[kMaskThreads / 32][kMaskChunkWords + 32 * kKeptEdges];
   const int lane = threadIdx.x % 32;
   const int column = first_column + lane;
+  const u32 top = static_cast<u32>(column) * height;
   u32 own = 0;
-  if (column < window.columns.end_pixel) window.trace_column(logits, column, [&](int) { ++own; });
+  if (column < window.columns.end_pixel) {
+    window.trace_column(logits, column, [&](int row) { kept[own++ % kKeptEdges][threadIdx.x] = top + row; });
+  }
   u32 through_own = own;
   for (int step = 1; step < 32; step *= 2) {
     const u32 lower = __shfl_up_sync(kAllLanes, through_own, step);
@@ -39,30 +42,36 @@ SACCADE_DEVICE void write_chunk(const MaskArguments& arguments, const MaskWindow
   const u32 edges = __shfl_sync(kAllLanes, through_own, 31);
   if (edges == 0) return;
   const u64 words = u64{edges} + kMaskChunkWords;
-  const u64 start = __shfl_sync(kAllLanes, lane == 0 ? atomicAdd(&arguments.counters->words, words) : u64{0}, 0);
-  if (start + words > buffer.capacity) return;
-  const bool is_staged = words <= kStagedWords;
-  u32* const chunk = is_staged ? staging[threadIdx.x / 32] : buffer.words + start;
+  const u64 start = __shfl_sync(kAllLanes, lane == 0 ? atomicAdd(words_used, words) : u64{0}, 0);
+  if (start + words > slice.slice_words) return;
+  const bool is_staged = edges <= 32 * kKeptEdges;
+  u32* const chunk = is_staged ? staging[threadIdx.x / 32] : slice.words + start;
   if (lane == 0) *reinterpret_cast<MaskChunk*>(chunk) = {mask, static_cast<u32>(first_column), edges};
   u32* next = chunk + kMaskChunkWords + (through_own - own);
-  const u32 top = static_cast<u32>(column) * height;
-  if (own != 0) window.trace_column(logits, column, [&](int row) { *next++ = top + row; });
+  if (own > kKeptEdges) {
+    window.trace_column(logits, column, [&](int row) { *next++ = top + row; });
+  } else {
+    for (u32 k = 0; k < own; ++k) next[k] = kept[k][threadIdx.x];
+  }
   __syncwarp();
-  for (u32 word = lane; is_staged && word < words; word += 32) buffer.words[start + word] = chunk[word];
+  for (u32 word = lane; is_staged && word < words; word += 32) slice.words[start + word] = chunk[word];
   __syncwarp();
 }
 
-/// So many blocks share out the strips of one item's masks. Atomics decide where a chunk lies, and never what it holds.
-SACCADE_DEVICE void trace_masks(const MaskArguments& arguments, const MaskOwners& owners, u32 block, u32 blocks) {
+/// An item's blocks share out the strips of its masks. Atomics decide where a chunk lies, and never what it holds.
+SACCADE_DEVICE void trace_masks(const MaskArguments& arguments, const MaskOwners& owners, int block) {
   constexpr int kStep = kMaskStripCells - 1;
   __shared__ float coefficients[kMostPrototypes];
+  __shared__ u64 words_used;
   const MaskHead& head = arguments.head;
+  const MaskBuffer slice = arguments.buffer.from(block);
+  if (threadIdx.x == 0) words_used = 0;
   auto* const logits = reinterpret_cast<float*>(dynamic_shared_memory());
 
   const Region region = *arguments.region;
   const int strips = (head.grid_width + kStep - 1) / kStep;
   const i64 tasks = i64{owners.count} * strips;
-  for (i64 task = block; task < tasks; task += blocks) {
+  for (i64 task = block; task < tasks; task += arguments.blocks) {
     const auto mask = static_cast<u32>(task / strips);
     const auto strip = static_cast<int>(task % strips);
     const int candidate = index_in(owners.ranks[mask]);
@@ -85,16 +94,12 @@ SACCADE_DEVICE void trace_masks(const MaskArguments& arguments, const MaskOwners
     __syncthreads();
     const int first = window.columns.first_pixel + threadIdx.x / 32 * 32;
     for (int column = first; column < window.columns.end_pixel; column += kMaskThreads) {
-      write_chunk(arguments, window, logits, mask, column, region.picture_height);
+      write_chunk(slice, &words_used, window, logits, mask, column, region.picture_height);
     }
   }
 
   __syncthreads();
-  if (threadIdx.x != 0) return;
-  __threadfence();
-  if (atomicAdd(&arguments.counters->finished_blocks, 1) + 1 != blocks) return;
-  *arguments.buffer.words_needed = atomicExch(&arguments.counters->words, u64{0});
-  arguments.counters->finished_blocks = 0;
+  if (threadIdx.x == 0) *slice.words_needed = words_used;
 }
 
 }  // namespace saccade::ops

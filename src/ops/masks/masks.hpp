@@ -24,21 +24,21 @@ class CudaMasks {
  public:
   CudaMasks(const gpu::Device& device, int batch);
 
-  /// `regions` are in device memory.
-  [[nodiscard]] MaskArguments arguments(const MaskHead& head, const Region* regions) const;
-  /// After a run of so many items. If the edges had no room, it makes more and gives true: record and run again.
+  /// For a run of so many items. `regions` are in device memory.
+  [[nodiscard]] MaskArguments arguments(int items, const MaskHead& head, const Region* regions) const;
+  /// After such a run. If the edges had no room, it makes more and gives true: record and run again.
   bool grow(int items);
-  /// After a run in which they had, gives an item's first so many masks.
+  /// Once that has given false, gives an item's first so many masks.
   void collect(int item, const Region& region, std::span<Mask> masks) const;
 
  private:
-  void make_room(u64 words);
+  [[nodiscard]] int blocks_per_item(int items) const;
+  [[nodiscard]] MaskBuffer buffer_for(int items) const;
 
   const gpu::Device* device_;
-  int batch_;
-  gpu::Allocation counters_;
-  gpu::Allocation pinned_;
-  MaskBuffer buffer_{};
+  gpu::Allocation words_needed_;
+  gpu::Allocation words_;
+  int items_ = 0;  ///< Of the last run.
 };
 
 }  // namespace saccade::ops

@@ -120,13 +120,16 @@ struct MaskTerms {
   }
 };
 
-/// Takes chunks in any order, each a MaskChunk and then its edges. An edge is column * height + row.
+/// A slice for each block, so that none waits for another. A slice takes chunks in any order, each a MaskChunk and then
+/// its edges. An edge is column * height + row.
 struct MaskBuffer {
   u32* words;
-  u64 capacity;
-  u64* words_needed;  ///< A chunk that has no room is counted, but not written.
+  u64 slice_words;
+  u64* words_needed;  ///< For each slice. A chunk that has no room is counted, but not written.
 
-  [[nodiscard]] MaskBuffer of_item(int item) const { return {words + item * capacity, capacity, words_needed + item}; }
+  [[nodiscard]] MaskBuffer from(int slice) const {
+    return {words + slice * slice_words, slice_words, words_needed + slice};
+  }
 };
 
 struct MaskChunk {
@@ -136,12 +139,6 @@ struct MaskChunk {
 };
 constexpr int kMaskChunkWords = sizeof(MaskChunk) / sizeof(u32);
 
-/// Zero between runs.
-struct MaskCounters {
-  u64 words;
-  u32 finished_blocks;
-};
-
 /// The candidates that were kept, best first.
 struct MaskOwners {
   const Rank* ranks;
@@ -149,15 +146,14 @@ struct MaskOwners {
   const float* boxes;  ///< Of all candidates.
 };
 
-/// Each item of a batch has a region, a buffer and counters, which follow those of the one before.
 struct MaskArguments {
   MaskHead head;
   const Region* region;
   MaskBuffer buffer;
-  MaskCounters* counters;
+  int blocks;  ///< For each item of the batch.
 
   [[nodiscard]] MaskArguments of_item(int item) const {
-    MaskArguments own{head, region + item, buffer.of_item(item), counters + item};
+    MaskArguments own{head, region + item, buffer.from(item * blocks), blocks};
     own.head.prototypes = head.prototypes.of_item(item);
     own.head.coefficients = head.coefficients.of_item(item);
     return own;

@@ -19,6 +19,10 @@ class CascadeRunner {
 
   /// No more pictures than the first stage's batch, unless they are cut into tiles.
   void run(std::span<const Request> requests, const Thresholds& thresholds);
+  /// Records the graphs for every batch of pictures.
+  void prepare(const Thresholds& thresholds) {
+    if (cascade_.tile == 0) first_runner_->prepare(thresholds);
+  }
   /// The crops that a stage took in the last run. They have pixels only where it ran on the CPU.
   [[nodiscard]] std::span<const ops::Region> crops(std::size_t stage) const { return crop_rows_[stage].regions; }
 

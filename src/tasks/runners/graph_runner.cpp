@@ -34,8 +34,7 @@ class GraphRunner final : public Runner {
 
   void start(std::span<const ops::Region> regions, const Thresholds& thresholds) override {
     const auto count = static_cast<int>(regions.size());
-    // With its branches for crops a graph takes milliseconds to record, so there is not one for every count.
-    const int items = crops_ != nullptr ? std::min<int>(std::bit_ceil(regions.size()), stage_.batch) : count;
+    const int items = items_for(count);
     const ops::Region spare = regions.back().as_spare();
     bool has_changed = false;
     for (int item = 0; item < items; ++item) {
@@ -60,6 +59,10 @@ class GraphRunner final : public Runner {
     }
   }
 
+  void prepare(const Thresholds& thresholds) override {
+    for (int count = 1; count <= stage_.batch; ++count) recording_for(items_for(count), thresholds);
+  }
+
   Findings findings(int item) override {
     return {results_.rows_of(item), on_device_->decoding().masks(item, results_.buffer().counts[item], sent_[item])};
   }
@@ -79,6 +82,12 @@ class GraphRunner final : public Runner {
     gpu::Stopwatch stopwatch;
     trace::GpuLane lane;
   };
+
+  /// With its branches for crops a graph is slow to record, so there is not one for every count.
+  [[nodiscard]] int items_for(int count) const {
+    return crops_ != nullptr ? std::min(static_cast<int>(std::bit_ceil(static_cast<unsigned>(count))), stage_.batch)
+                             : count;
+  }
 
   Recording& recording_for(int count, const Thresholds& thresholds) {
     const auto found = std::ranges::find_if(recordings_, [&](const Recording& recording) {

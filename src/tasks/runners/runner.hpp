@@ -18,6 +18,8 @@ class Runner {
   /// Runs no more regions than the stage's batch. A GPU may go on with them until wait().
   virtual void start(std::span<const ops::Region> regions, const Thresholds& thresholds) = 0;
   virtual void wait() {}
+  /// Does now what the first runs with these thresholds would have to.
+  virtual void prepare(const Thresholds& /*thresholds*/) {}
   /// After wait(), once for each region, while they last. The findings last until the next call.
   virtual Findings findings(int item) = 0;
 };
