@@ -61,6 +61,8 @@ TEST_F(Ptx, MmaMultiplies) {
   check_mma("mma_f16", to_float16);
   check_mma("mma_f16_plain", to_float16, true);
   check_mma("mma_bf16", to_bfloat16);
+  check_mma(
+      "mma_signed", +[](float value) { return static_cast<std::int8_t>(value); });
   if (device().facts().capability < 80) {
     check_mma(
         "mma_tf32", +[](float value) { return std::bit_cast<std::uint32_t>(value); });
@@ -69,6 +71,20 @@ TEST_F(Ptx, MmaMultiplies) {
   // TF32 drops the low bits; it does not round them.
   check_mma(
       "mma_tf32", +[](float value) { return std::bit_cast<std::uint32_t>(value) | (value != 0 ? 0x1fff : 0); });
+}
+
+TEST_F(Ptx, CodesRoundAndSaturate) {
+  for (const bool is_signed : {true, false}) {
+    const std::uint32_t* out = upload(std::vector<std::uint32_t>(512));
+    const Launch launch{kernel(is_signed ? "repack_signed" : "repack_unsigned"), {1, 1, 1}, 256, 0, 1, bytes_of(out)};
+    stream().launch(launch);
+    const std::vector<std::uint32_t> words = download(out, 512);
+    for (std::size_t code = 0; code < 256; ++code) {
+      const int value = static_cast<int>(code) - (is_signed && code > 127 ? 256 : 0);
+      EXPECT_EQ(std::bit_cast<float>(words[code * 2]), static_cast<float>(value));
+      EXPECT_EQ(words[code * 2 + 1], code * 0x101 | (is_signed ? 0x807f0000 : 0x00ff0000));
+    }
+  }
 }
 
 TEST_F(Ptx, LanesExchangeValues) {

@@ -29,7 +29,7 @@ SACCADE_DEVICE void multiply_in_warp(const Operands& p) {
   } else {
     load_matrices(b, shared_address(tiles[1] + (lane % 8 + lane / 16 * 8) * 32 + lane / 8 % 2 * 16));
   }
-  float sums[8] = {};
+  Sum<T> sums[8] = {};
   mma<T>(sums, a, b[0], b[1]);
   mma<T>(sums + 4, a, b[2], b[3]);
   for (int i = 0; i < 8; ++i) p.out[(lane / 4 + i / 2 % 2 * 8) * 16 + i / 4 * 8 + lane % 4 * 2 + i % 2] = sums[i];
@@ -39,6 +39,19 @@ extern "C" __global__ void mma_f16(const Operands p) { multiply_in_warp<f16, fal
 extern "C" __global__ void mma_f16_plain(const Operands p) { multiply_in_warp<f16, true>(p); }
 extern "C" __global__ void mma_bf16(const Operands p) { multiply_in_warp<bf16, false>(p); }
 extern "C" __global__ void mma_tf32(const Operands p) { multiply_in_warp<float, false>(p); }
+extern "C" __global__ void mma_signed(const Operands p) { multiply_in_warp<qi8, false>(p); }
+
+/// Each of 256 codes: as a float, and packed beside one a little larger and two that saturate.
+template <typename T>
+SACCADE_DEVICE void repack_codes(float* out) {
+  wait_for_inputs();
+  const float value = code_in<T>(threadIdx.x << 16, 2);
+  const u32 word = pack_codes<T>(value, value * 1.001F, 1e9F, -1e9F);
+  store_8_bytes_if(true, out + threadIdx.x * 2, __float_as_uint(value), word);
+}
+
+extern "C" __global__ void repack_signed(float* out) { repack_codes<qi8>(out); }
+extern "C" __global__ void repack_unsigned(float* out) { repack_codes<qu8>(out); }
 
 extern "C" __global__ void together(int* out) {
   wait_for_inputs();

@@ -1,4 +1,4 @@
-"""Pieces of QDQ networks, for a `Maker`. Scales are powers of two and biases whole steps, so no rounding is in doubt."""
+"""Pieces of QDQ networks, for a `Maker`. Scales and biases are short binary fractions, so no rounding is in doubt."""
 
 import itertools
 from dataclasses import dataclass

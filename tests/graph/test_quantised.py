@@ -32,7 +32,10 @@ TYPES = [SIGNED, SHIFTED, UNSIGNED, SIGNED_SHIFTED]
 def awkward_layer(seed):
     """One convolution of seeded sizes and types. What is expected comes from integers alone."""
     m = Maker(19, seed)
-    pick = lambda *options: int(m.random.choice(options))
+
+    def pick(*options):
+        return int(m.random.choice(options))
+
     before, after = TYPES[seed % 4], TYPES[seed // 4 % 4]
     group = pick(1, 1, 1, 2, 3)
     members, filters = pick(3, 7, 16, 33, 48, 130), group * pick(5, 24, 33, 64, 100)
@@ -68,8 +71,8 @@ def bottlenecks(m, shape, narrow, inner, outer, dtype=np.int8):
     ]
 
 
-def stem_and_pool(m):
-    x = rounded(m, conv(m, entered(m, SHIFTED, 2, 3, 37, 41), 3, 40, 7, strides=[2, 2]), SIGNED_SHIFTED)
+def stem_and_pool(m, size):
+    x = rounded(m, conv(m, entered(m, SHIFTED, 2, 3, 37, 41), 3, 40, size, strides=[2, 2]), SIGNED_SHIFTED)
     return [conv(m, rounded(m, max_pool(m, x, 3), SIGNED_SHIFTED), 40, 8, 3, strides=[2, 2])]
 
 
@@ -83,6 +86,13 @@ def separable(m):
     x = rounded(m, m.Clip(conv(m, x, 48, 48, 3, group=48), 0.0, 1.5), SIGNED_SHIFTED)
     x = rounded(m, conv(m, x, 48, 32, 3), SHIFTED)
     return [rounded(m, conv(m, x, 32, 32, 3, group=32), SIGNED)]
+
+
+def depthwise(m):
+    """Large enough for the strips of the emulator's four multiprocessors."""
+    x = rounded(m, conv(m, entered(m, SIGNED, 2, 8, 46, 50), 8, 32, strides=[2, 2]), SHIFTED)
+    x = rounded(m, m.Relu(conv(m, x, 32, 32, 3, group=32)), SIGNED_SHIFTED)
+    return [conv(m, x, 32, 8, strides=[2, 2])]
 
 
 def neck(m):
@@ -123,7 +133,8 @@ def operators(m):
 NETWORKS = {
     "bottlenecks": (lambda m: bottlenecks(m, (2, 200, 9, 10), 40, SHIFTED, SIGNED_SHIFTED), "chain"),
     "wide_bottlenecks": (lambda m: bottlenecks(m, (2, 128, 16, 17), 64, UNSIGNED, UNSIGNED), "chain"),
-    "stem_and_pool": (stem_and_pool, "patch"),
+    "stem_and_pool": (lambda m: stem_and_pool(m, 5), "patch"),
+    "large_stem": (lambda m: stem_and_pool(m, 7), "halo"),
     "pool_after": (pool_after, "halo|patch"),
     "separable": (separable, "patch"),
     "neck": (neck, "wgmma"),
@@ -174,6 +185,35 @@ def test_every_recipe_of_a_padded_layer_with_a_zero_point(every_recipe, target):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_fused_networks_match_bit_for_bit(every_recipe, hopper, name):
     assert re.search(NETWORKS[name][1], every_recipe(network(name), tolerance=0, SACCADE_CUDA_FUSIONS="longest"))
+
+
+def test_strips_of_a_depthwise_layer(every_recipe, emulator_env):
+    m = Maker(19)
+    assert "strips" in every_recipe(m.case("depthwise", *depthwise(m)), tolerance=0, **emulator_env)
+
+
+def test_a_layer_whose_sums_no_float_holds(run_program, tmp_path, cuda_env):
+    """Only with the zero point taken off do they fit into 24 bits."""
+    m = Maker(19)
+    to = Type(1, 201, np.uint8)
+    x = np.float32(m.random.integers(-20, 20, (1, 160, 5, 6)))
+    codes = m.random.integers(100, 128, (8, 160, 3, 3), np.int8)
+    y = m.Conv(rounded(m, m.given(x), to), weights_of(m, codes, np.ones(8, np.float32)), pads=[1] * 4)
+    sums = integer_convolution(to.steps(x), codes, [1, 1], [1, 1], [1] * 4, 1)
+    Runner(run_program, tmp_path, "cuda", "fp16", cuda_env).check(
+        [Case("deep", m.model(y), [x], [np.float32(sums)])], 0
+    )
+
+
+def test_a_silu_in_an_epilogue_is_within_a_step(run_program, tmp_path, cuda_env):
+    m = Maker(19)
+    x = entered(m, SHIFTED, 1, 32, 9, 9)
+    y = rounded(m, m.Add(layers.silu(m, conv(m, x, 32, 32, 3)), x), SHIFTED)
+    case = m.case("silu", m.Conv(y, weights_of(m, np.eye(32, dtype=np.int8)[..., None, None], np.ones(32, np.float32))))
+    (outcome,) = Runner(run_program, tmp_path, "cuda", "fp16", cuda_env).run([case])
+    steps = np.abs(outcome.outputs[0] - case.expected[0]) / SHIFTED.scale
+    assert steps.max() <= 1
+    assert steps.mean() < 0.02
 
 
 def test_a_wide_layer_and_a_patch_without_wgmma(run_program, tmp_path, cuda_env):
@@ -238,6 +278,14 @@ def float8_network(name):
 def test_float8(every_recipe, hopper, name):
     """Its tensor cores add with about 14 bits, which now and then moves a rounding after them by a step."""
     every_recipe(float8_network(name), tolerance=2e-2 if name == "mlp" else 1e-3, SACCADE_CUDA_FUSIONS="longest")
+
+
+@pytest.mark.parametrize(("to", "dtype"), [(FP8, FLOAT8), (SIGNED, np.int8)])
+def test_attention_stores_codes(every_recipe, hopper, to, dtype):
+    m = Maker(19)
+    heads = m.Reshape(m.Transpose(layers.attention(m, 40, 50, 32), perm=[0, 2, 1, 3]), [1, 40, 64])
+    recipes = every_recipe(m.case("attention", linear(m, rounded(m, heads, to), 64, 16, dtype)), tolerance=2e-2)
+    assert re.search(r"queries[^;]*; wgmma[^;]*; $", recipes.splitlines()[0])
 
 
 def test_float8_uses_its_tensor_cores(kernels_of):

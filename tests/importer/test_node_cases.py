@@ -73,7 +73,7 @@ def test_operators_spelled_out_by_their_definitions(run_program, tmp_path, opera
 
 def test_the_manual_lists_the_operators(operators):
     table = (Path(__file__).parents[2] / "docs/operators.md").read_text().partition("## Limits")[0]
-    assert sorted(re.findall(r"(?<=[|,] )[A-Z]\w+(?=,| \|)", table)) == sorted(operators)
+    assert sorted(re.findall(r"(?<=[|,] )(?:com\.microsoft\.)?[A-Z]\w+(?=,| \|)", table)) == sorted(operators)
 
 
 @pytest.mark.gpu

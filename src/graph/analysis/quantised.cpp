@@ -11,35 +11,76 @@
 namespace saccade::graph {
 namespace {
 
+int lowest_integer(WeightCode kind) { return kind == WeightCode::Int9 ? -256 : -128; }
+
+float nearest_code(float x, WeightCode kind) {
+  if (kind == WeightCode::Float8) return round_to_float8(x);
+  return std::clamp(std::rint(x), static_cast<float>(lowest_integer(kind)), kind == WeightCode::Int9 ? 254.0F : 127.0F);
+}
+
 /// Whether each weight is within a share of `tolerance` from a code times `scale`.
-bool fits_scale(std::span<const float> weights, float scale, bool as_float8, float tolerance) {
+bool fits_scale(std::span<const float> weights, float scale, WeightCode kind, float tolerance) {
   const float inverse = 1 / scale;
   return std::ranges::all_of(weights, [&](float weight) {
     const float exact = weight * inverse;
-    const float code = as_float8 ? round_to_float8(exact) : std::clamp(std::rint(exact), -128.0F, 127.0F);
-    return std::abs(code - exact) <= std::abs(exact) * tolerance;
+    return std::abs(nearest_code(exact, kind) - exact) <= std::abs(exact) * tolerance;
   });
 }
 
-/// Tries each code that the largest weight could have.
-std::optional<float> scale_of_filter(std::span<const float> weights, bool as_float8) {
+/// Tries each code that the largest weight could have: the negative ones among integers, since they reach further, and
+/// the top eight Float8s, since doubling any other gives a Float8 too.
+std::optional<float> scale_of_filter(std::span<const float> weights, WeightCode kind) {
   // The rounding of a few operations in FP32, and then of FP16, which a model may have dequantised to.
   static constexpr std::array kTolerances{0x1p-20F, 0x1p-10F};
+  static constexpr std::array<float, 8> kTopFloat8s{448, 416, 384, 352, 320, 288, 256, 240};
   if (weights.empty()) return 1;
   const float largest = std::ranges::max(weights, {}, [](float weight) { return std::abs(weight); });
+  const bool is_float8 = kind == WeightCode::Float8;
   for (const float tolerance : kTolerances) {
-    // Float8s twice as large are Float8s too, so the top eight do. Only -128 has no opposite among the integers.
-    for (int number = 1; number <= (as_float8 ? 8 : 128); ++number) {
-      const float code = as_float8 ? from_float8(static_cast<std::uint8_t>(to_float8(kLargestFloat8) + 1 - number))
-                                   : static_cast<float>(-number);
-      const float scale = largest / code;
-      if (std::isnormal(scale) && fits_scale(weights, scale, as_float8, tolerance)) return scale;
+    for (int i = 0; i < (is_float8 ? std::ssize(kTopFloat8s) : -lowest_integer(kind)); ++i) {
+      const float scale = largest / (is_float8 ? kTopFloat8s[i] : static_cast<float>(-1 - i));
+      if (std::isnormal(scale) && fits_scale(weights, scale, kind, tolerance)) return scale;
     }
   }
   return std::nullopt;
 }
 
+void add_totals(std::span<const float> filter, std::size_t taps, FilterCodes& codes) {
+  const std::size_t first = codes.tap_totals.size();
+  codes.tap_totals.resize(first + taps);
+  std::array<std::int64_t, 2> by_sign{};
+  for (std::size_t channel = 0; channel < filter.size(); channel += taps) {
+    for (std::size_t tap = 0; tap < taps; ++tap) {
+      const auto code = static_cast<std::int32_t>(std::lrint(filter[channel + tap] / codes.scales.back()));
+      codes.tap_totals[first + tap] += code;
+      by_sign[code < 0 ? 1 : 0] += std::abs(code);
+    }
+  }
+  codes.largest_total = std::max({codes.largest_total, by_sign[0], by_sign[1]});
+}
+
 }  // namespace
+
+std::shared_ptr<const FilterCodes> find_filter_codes(const Tensor& weights, WeightCode kind) {
+  const bool is_matrix = weights.shape.size() == 2;
+  const std::vector<float> all = weights.floats();
+  const std::size_t filters = weights.shape[is_matrix ? 1 : 0];
+  std::vector<float> filter(all.size() / filters);
+  std::vector<float> nonzero;
+  auto codes = std::make_shared<FilterCodes>();
+  for (std::size_t number = 0; number < filters; ++number) {
+    for (std::size_t i = 0; i < filter.size(); ++i) {
+      filter[i] = all[is_matrix ? i * filters + number : number * filter.size() + i];
+    }
+    nonzero = filter;
+    std::erase(nonzero, 0.0F);
+    const std::optional<float> scale = scale_of_filter(nonzero, kind);
+    if (!scale) return nullptr;
+    codes->scales.push_back(*scale);
+    if (kind == WeightCode::Int8) add_totals(filter, is_matrix ? 1 : weights.shape[2] * weights.shape[3], *codes);
+  }
+  return codes;
+}
 
 std::optional<Quantisation> quantisation_of(const Graph& graph, const Expr& x) {
   std::optional<Quantisation> common;
@@ -75,27 +116,7 @@ void infer_quantisation(Graph& graph) {
   }
 }
 
-std::vector<float> find_filter_scales(const Tensor& weights, int filter_axis, bool as_float8) {
-  const std::vector<float> all = weights.floats();
-  const std::int64_t filters = weights.shape[filter_axis];
-  const std::int64_t length = weights.size() / filters;
-  const auto [filter_stride, stride] =
-      filter_axis == 0 ? std::array{length, std::int64_t{1}} : std::array{std::int64_t{1}, filters};
-  std::vector<float> scales;
-  std::vector<float> nonzero;
-  for (std::int64_t filter = 0; filter < filters; ++filter) {
-    nonzero.clear();
-    for (std::int64_t i = 0; i < length; ++i) {
-      if (const float weight = all[filter * filter_stride + i * stride]; weight != 0) nonzero.push_back(weight);
-    }
-    const std::optional<float> scale = scale_of_filter(nonzero, as_float8);
-    if (!scale) return {};
-    scales.push_back(*scale);
-  }
-  return scales;
-}
-
-FilterScales find_quantised_gemms(const Graph& graph) {
+QuantisedGemms find_quantised_gemms(const Graph& graph) {
   // So many products of 255 and 128 fit into 32 bits.
   constexpr std::int64_t kMostDepth = 1 << 16;
   std::vector<std::pair<ValueId, Gemm>> candidates;
@@ -105,13 +126,13 @@ FilterScales find_quantised_gemms(const Graph& graph) {
     const Shape& filters = graph[gemm->weights].shape;
     if (element_count(filters) <= kMostDepth * filters[gemm->filter_axis]) candidates.emplace_back(id, *gemm);
   }
-  FilterScales scales(graph.size());
+  QuantisedGemms gemms(graph.size());
   parallel_for(candidates.size(), [&](std::size_t i) {
     const auto& [id, gemm] = candidates[i];
     const bool as_float8 = graph[gemm.input].quantisation->code == Quantisation::Code::Float8;
-    scales[id] = find_filter_scales(*graph.constant(gemm.weights), gemm.filter_axis, as_float8);
+    gemms[id] = find_filter_codes(*graph.constant(gemm.weights), as_float8 ? WeightCode::Float8 : WeightCode::Int8);
   });
-  return scales;
+  return gemms;
 }
 
 }  // namespace saccade::graph

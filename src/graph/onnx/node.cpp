@@ -1,8 +1,10 @@
 #include "graph/onnx/node.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.hpp"
+#include "graph/onnx/operators.hpp"
 #include "graph/onnx/tensors.hpp"
 
 namespace saccade::graph::onnx {
@@ -186,6 +188,14 @@ const proto::GraphProto& Node::subgraph(std::string_view name) { return find(nam
 
 void Node::ignore(std::initializer_list<std::string_view> names) {
   for (const std::string_view name : names) unread_attributes_.erase(std::string(name));
+}
+
+Operand Node::lower_as(const std::string& type, const std::vector<Operand>& inputs) {
+  Attributes attributes;
+  for (const std::string& name : std::exchange(unread_attributes_, {})) attributes.insert(*attributes_.find(name));
+  Node other(builder_, weights_, opset_, {inputs.begin(), inputs.end()}, std::move(attributes), 1);
+  other.set_output(0, operators().at(type)(other));
+  return std::get<Operand>(std::move(other).finish()[0]);
 }
 
 void Node::set_output(int index, Item item) {

@@ -87,6 +87,9 @@ class Node {
   /// For attributes that cannot change the result.
   void ignore(std::initializer_list<std::string_view> names);
 
+  /// The result of another operator on these inputs, with the attributes that have not been read yet.
+  Operand lower_as(const std::string& type, const std::vector<Operand>& inputs);
+
   [[nodiscard]] int output_count() const { return static_cast<int>(outputs_.size()); }
   /// Does nothing where the node lacks that output.
   void set_output(int index, Item item);

@@ -63,7 +63,7 @@ void widen_groups(Graph& graph, ValueId id) {
 }
 
 /// A tensor core takes 32 bytes of channels at a time, and a picture has three. So neighbouring pixels become channels:
-/// along each axis either one stride's worth, or the whole window.
+/// along each axis either one stride's worth, or the whole window. Bytes have room for two strides' worth across.
 void fold_pixels_into_channels(Graph& graph, ValueId id) {
   const Conv conv = *graph.as<Conv>(id);
   const Window& window = conv.window;
@@ -73,7 +73,8 @@ void fold_pixels_into_channels(Graph& graph, ValueId id) {
   Shape block;
   std::int64_t least_cost = std::numeric_limits<std::int64_t>::max();
   for (const std::int64_t down : {std::min(window.stride[0], window.size[0]), window.size[0]}) {
-    for (const std::int64_t across : {std::min(window.stride[1], window.size[1]), window.size[1]}) {
+    for (const std::int64_t across : {std::min(window.stride[1], window.size[1]), window.size[1],
+                                      std::min(window.stride[1] * depth / 16, window.size[1])}) {
       // Writing and reading a channel takes about as long as six taps.
       const std::int64_t cost =
           round_up(down * across * filter[1], depth) * (taps_left(0, down) * taps_left(1, across) + 6);
@@ -84,8 +85,9 @@ void fold_pixels_into_channels(Graph& graph, ValueId id) {
   const Shape out = graph[id].shape;
   Conv folded{.window = {.size = {taps_left(0, block[0]), taps_left(1, block[1])}}, .bias = conv.bias};
   const auto [down, across] = folded.window.size;
+  if (across > 1) folded.window.dilation[1] = block[1] / window.stride[1];
 
-  const Shape input_shape{out[0], channels, out[2] + down - 1, out[3] + across - 1};
+  const Shape input_shape{out[0], channels, out[2] + down - 1, out[3] + (across - 1) * folded.window.dilation[1]};
   folded.input = graph.add_compute(graph[id].name + " (input)", graph[id].dtype, input_shape, [&](const Indices& at) {
     const Indices place = unravel(at[1], block);
     const auto source = [&](int axis) { return at[2 + axis] * window.stride[axis] + place[axis] - window.pad[axis]; };

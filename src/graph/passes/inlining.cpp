@@ -153,6 +153,8 @@ void inline_computes(Graph& graph) {
     if (!is_plain(id) || readers.empty() || !std::ranges::all_of(readers, is_plain)) continue;
     const auto has_same_head = [&](ValueId reader) { return heads[reader] == heads[id]; };
     if (heads[id] >= 0 && readers.size() > 1 && std::ranges::none_of(readers, has_same_head)) continue;
+    // Its codes are less to store than the reduction's floats, and are not rounded twice.
+    if (heads[id] >= 0 && quantisation_of(body_of(graph, id)) && std::ranges::none_of(readers, has_same_head)) continue;
     const bool reduces = !reductions_in(body_of(graph, id)).empty();
     if (reduces ? readers.size() != 1 || !can_share_reduction(graph, id, readers[0])
                 : !is_worth_recomputing(graph, id, readers)) {

@@ -111,6 +111,7 @@ void optimize(Graph& graph, DType half) {
       {"inline_copies", inline_copies},
       {"hoist_quantisation", hoist_quantisation},
       {"drop_repeated_quantisation", drop_repeated_quantisation},
+      {"split_wide_weights", with_half(split_wide_weights)},
       // Ahead of all other fusion, which would give epilogues more than a GEMM's kernel can do.
       {"collapse_epilogues", collapse_epilogues},
       {"share_concat_prefixes", share_concat_prefixes},

@@ -23,6 +23,8 @@ void fold_constants(Graph& graph);
 void drop_repeated_quantisation(Graph& graph);
 /// Rounds the parts of a concatenation in place of the whole, and the input of a max pool in place of its result.
 void hoist_quantisation(Graph& graph);
+/// Weights with a zero point may need nine bits. Such a GEMM reads its input twice, with half of each weight.
+void split_wide_weights(Graph& graph, DType half);
 
 /// Moves biases, batch norms and other per-channel scales into the GEMM before them.
 void fold_into_weights(Graph& graph);

@@ -1,5 +1,6 @@
-// Passes that leave each quantisation where a GEMM's epilogue can do it, and only once.
+// Passes that fit a quantised graph to the tensor cores: each rounding where an epilogue can do it, and only once.
 #include <map>
+#include <utility>
 
 #include "graph/analysis/quantised.hpp"
 #include "graph/passes/edit.hpp"
@@ -50,6 +51,36 @@ class Hoister {
   DType dtype_;
 };
 
+/// A GEMM's input with the channels of each group twice over.
+ValueId add_doubled(Graph& graph, const Gemm& gemm, std::int64_t members) {
+  Value doubled = graph[gemm.input];
+  const bool is_one_group = doubled.shape[gemm.channel_axis] == members;
+  doubled.shape[gemm.channel_axis] *= 2;
+  if (is_one_group) {
+    doubled.definition = Concat{{gemm.input, gemm.input}, gemm.channel_axis};
+  } else {
+    Indices at = axis_variables(doubled.shape);
+    at[1] = floor_div(at[1], 2 * members) * members + floor_mod(at[1], members);
+    doubled.definition = Compute{graph.load(gemm.input, at)};
+  }
+  return graph.add(std::move(doubled));
+}
+
+/// The lesser half of each code, and then the rest.
+ValueId add_halved_weights(Graph& graph, const Gemm& gemm, int depth_axis, const std::vector<float>& scales) {
+  const ValueId scale_of = graph.add_constant("", Tensor::of_floats({std::ssize(scales)}, scales));
+  Shape shape = graph[gemm.weights].shape;
+  const std::int64_t members = std::exchange(shape[depth_axis], shape[depth_axis] * 2);
+  return add_folded(graph, graph[gemm.weights].name, DType::Float32, shape, [&](Indices at) {
+    const Expr is_first = less(at[depth_axis], members);
+    at[depth_axis] = floor_mod(at[depth_axis], members);
+    const Expr scale = graph.load(scale_of, {at[gemm.filter_axis]});
+    const Expr code = apply(Op::Round, {graph.load(gemm.weights, at) / scale});
+    const Expr half = apply(Op::Floor, {code * 0.5F});
+    return select(is_first, half, code - half) * scale;
+  });
+}
+
 }  // namespace
 
 void drop_repeated_quantisation(Graph& graph) {
@@ -77,6 +108,26 @@ void hoist_quantisation(Graph& graph) {
     if (std::optional<Definition> definition = hoister.hoisted(body->arguments[0]->value)) {
       graph.values[id].definition = *std::move(definition);
     }
+  }
+}
+
+void split_wide_weights(Graph& graph, DType half) {
+  std::map<std::pair<ValueId, std::int64_t>, ValueId> doubled;
+  for (ValueId id = 0, end = graph.size(); id < end && half != DType::Float32; ++id) {
+    const std::optional<Gemm> gemm = gemm_of(graph, id);
+    const std::optional<Quantisation> type = gemm ? graph[gemm->input].quantisation : std::nullopt;
+    if (!gemm || !gemm->has_fixed_weights || !type || type->code == Quantisation::Code::Float8) continue;
+    const Tensor& weights = *graph.constant(gemm->weights);
+    const auto codes =
+        find_filter_codes(weights, WeightCode::Int8) ? nullptr : find_filter_codes(weights, WeightCode::Int9);
+    if (!codes) continue;
+    const int depth_axis = 1 - gemm->filter_axis;
+    const auto [input, is_new] = doubled.try_emplace({gemm->input, weights.shape[depth_axis]});
+    if (is_new) input->second = add_doubled(graph, *gemm, weights.shape[depth_axis]);
+    const ValueId halved = add_halved_weights(graph, *gemm, depth_axis, codes->scales);
+    for_each_operand(graph.values[id].definition, [&, twice = input->second](ValueId& operand) {
+      operand = operand == gemm->input ? twice : operand == gemm->weights ? halved : operand;
+    });
   }
 }
 

@@ -20,11 +20,11 @@ struct Demand {
 class LayoutChooser {
  public:
   LayoutChooser(const Graph& graph, const Users& users, const std::vector<ValueId>& epilogues,
-                const FilterScales& filter_scales, DType half)
+                const QuantisedGemms& quantised, DType half)
       : graph_(graph),
         users_(users),
         epilogues_(epilogues),
-        filter_scales_(filter_scales),
+        quantised_(quantised),
         half_(half),
         demands_(graph.size()),
         layouts_(graph.size()) {}
@@ -54,7 +54,7 @@ class LayoutChooser {
     const Demand demand = demands_[id];
     if (const std::optional<Gemm> gemm = gemm_of(graph_, id)) {
       demand_for_tensor_cores(gemm->input, gemm->channel_axis);
-      demands_[gemm->input].feeds_codes |= !filter_scales_[id].empty();
+      demands_[gemm->input].feeds_codes |= quantised_[id] != nullptr;
       if (!gemm->has_fixed_weights) demand_for_tensor_cores(gemm->weights, gemm->filter_axis - 1);
       return;
     }
@@ -185,7 +185,7 @@ class LayoutChooser {
   const Graph& graph_;
   const Users& users_;
   const std::vector<ValueId>& epilogues_;
-  const FilterScales& filter_scales_;
+  const QuantisedGemms& quantised_;
   DType half_;
   std::vector<Demand> demands_;
   std::vector<Layout> layouts_;
@@ -194,8 +194,8 @@ class LayoutChooser {
 }  // namespace
 
 std::vector<Layout> choose_layouts(const Graph& graph, const Users& users, const std::vector<ValueId>& epilogues,
-                                   const FilterScales& filter_scales, DType half) {
-  return LayoutChooser(graph, users, epilogues, filter_scales, half).choose();
+                                   const QuantisedGemms& quantised, DType half) {
+  return LayoutChooser(graph, users, epilogues, quantised, half).choose();
 }
 
 std::int64_t start_of_part(const Graph& graph, const Concat& concat, int part) {

@@ -19,7 +19,7 @@ struct Layout {
 };
 
 std::vector<Layout> choose_layouts(const Graph& graph, const Users& users, const std::vector<ValueId>& epilogues,
-                                   const FilterScales& filter_scales, DType half);
+                                   const QuantisedGemms& quantised, DType half);
 
 /// Where part number `part` starts along a Concat's axis.
 std::int64_t start_of_part(const Graph& graph, const Concat& concat, int part);

@@ -19,8 +19,8 @@ class Scheduler {
         options_(options),
         users_(users_of(graph)),
         epilogues_(find_epilogues(graph, users_)),
-        filter_scales_(options.half == DType::Float32 ? FilterScales(graph.size()) : find_quantised_gemms(graph)),
-        layouts_(choose_layouts(graph, users_, epilogues_, filter_scales_, options.half)),
+        quantised_(options.half == DType::Float32 ? QuantisedGemms(graph.size()) : find_quantised_gemms(graph)),
+        layouts_(choose_layouts(graph, users_, epilogues_, quantised_, options.half)),
         views_(graph.size()),
         gemm_steps_(graph.size(), -1),
         is_written_(graph.size()) {}
@@ -185,13 +185,13 @@ class Scheduler {
     const int axis = gemm.channel_axis;
     const Shape& shape = graph_[id].shape;
     const auto tensor_of = [&](ValueId constant) { return graph_.as<Constant>(constant)->tensor; };
-    const View input = aligned(gemm.input, axis, !filter_scales_[id].empty()).as_pixels(axis);
+    const View input = aligned(gemm.input, axis, quantised_[id] != nullptr).as_pixels(axis);
     const View result = home_of(id_).as_pixels(axis);
     GemmStep step{.input = input,
                   .shape = result.shape,
                   .dtype = result.dtype,
                   .quantisation = result.quantisation,
-                  .filter_scales = filter_scales_[id],
+                  .filter_codes = quantised_[id],
                   .destinations = {result}};
     if (const auto* conv = graph_.as<Conv>(id))
       std::tie(step.window, step.groups) = std::pair(conv->window, conv->groups);
@@ -241,22 +241,33 @@ class Scheduler {
     }
   }
 
-  /// The heads lie side by side, as the projection after them reads them, unless they are only read as an output.
+  /// The load by which an attention's only user rearranges it, if the attention's kernel can store that user: an
+  /// output, or a rounding without a zero point. Else null.
+  [[nodiscard]] Expr element_of_sole_copy() const {
+    const ValueId user = users_[id_][0];
+    const Layout& layout = layouts_[user];
+    const Expr body = users_[id_].size() == 1 ? body_of(graph_, user) : Expr();
+    const bool is_storable = layout.quantisation ? layout.quantisation->zero == 0 && layout.host < 0
+                                                 : is_output(graph_, user) && layout.dtype != DType::Float64;
+    if (!body || !is_storable || element_count(graph_[user].shape) != element_count(value().shape)) return {};
+    const Expr element = unrounded(body, layout.quantisation);
+    return element->op == Op::Load && element->value == id_ ? element : Expr();
+  }
+
+  /// The heads lie side by side, as the projection after them reads them, unless they go straight into their user.
   View attention_result() {
     const Shape& shape = value().shape;
     View side_by_side = dense(layouts_[id_].dtype, {shape[0], shape[2], shape[1], shape[3]});
     std::swap(side_by_side.strides[1], side_by_side.strides[2]);
     side_by_side.shape = shape;
     const ValueId user = users_[id_][0];
-    const Expr element = copied_element(graph_, user);
-    if (users_[id_].size() > 1 || !element || !is_output(graph_, user) || graph_[user].dtype == DType::Float64 ||
-        element_count(graph_[user].shape) != element_count(shape)) {
-      return stored(side_by_side);
-    }
+    const Expr element = element_of_sole_copy();
+    if (!element || !home_of(user).is_dense()) return stored(side_by_side);
+    const View& home = home_of(user);
     for (View view : {side_by_side, dense(value().dtype, shape)}) {
       const std::optional<View> read = view.through(element->arguments, graph_[user].shape);
       if (!read || !read->is_dense() || read->offset != 0) continue;
-      std::tie(view.storage, view.dtype) = std::pair(views_[user]->storage, views_[user]->dtype);
+      std::tie(view.storage, view.dtype, view.quantisation) = std::tuple(home.storage, home.dtype, home.quantisation);
       is_written_[user] = true;
       return view;
     }
@@ -306,7 +317,7 @@ class Scheduler {
   const ScheduleOptions& options_;
   const Users users_;
   const std::vector<ValueId> epilogues_;
-  const FilterScales filter_scales_;
+  const QuantisedGemms quantised_;
   const std::vector<Layout> layouts_;
   std::vector<std::optional<View>> views_;
   std::vector<int> gemm_steps_;   ///< For each value, the GemmStep that writes it, or -1.

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "graph/analysis/quantised.hpp"
 #include "graph/graph.hpp"
 #include "graph/schedule/view.hpp"
 
@@ -54,12 +55,11 @@ struct GemmStep {
   std::optional<Quantisation> quantisation;
   Window window;
   std::int64_t groups = 1;
-  std::shared_ptr<const Tensor> weights;  ///< [K,C/groups,R,S] or [C,K]. Null where there is `matrices`.
-  std::shared_ptr<const Tensor> bias;     ///< May be null.
-  /// Where the input is quantised: the weights over these are codes too.
-  std::vector<float> filter_scales;
-  std::optional<View> matrices;  ///< (image, y, filter, channel): one for each line of pixels.
-  Formula epilogue;              ///< Of the sum.
+  std::shared_ptr<const Tensor> weights;            ///< [K,C/groups,R,S] or [C,K]. Null where there is `matrices`.
+  std::shared_ptr<const Tensor> bias;               ///< May be null.
+  std::shared_ptr<const FilterCodes> filter_codes;  ///< Null unless the input is quantised.
+  std::optional<View> matrices;                     ///< (image, y, filter, channel): one for each line of pixels.
+  Formula epilogue;                                 ///< Of the sum.
   std::vector<View> destinations;
   /// Whether to start at the last pixel, because the input was written forwards and its end is still in the cache.
   bool backwards = false;

@@ -95,6 +95,7 @@ class AttentionRecipes {
     arguments.keys = static_cast<int>(keys_);
     arguments.scale = step_.scale;
     arguments.zeroes_nan = step_.zeroes_nan ? 1 : 0;
+    if (step_.result.quantisation) arguments.result_factor = 1 / step_.result.quantisation->scale;
     return maker;
   }
 
@@ -108,7 +109,7 @@ class AttentionRecipes {
         "  {}<{}, {}, {}, Config>(arguments).run();\n}}\n",
         file, config, key_features_, value_features_, step_.bias.has_value(), !step_.bias && step_.scale > 0, threads,
         resident, arguments, kernel, type_name(step_.query.dtype),
-        type_name(step_.bias ? step_.bias->dtype : DType::Float32), type_name(step_.result.dtype)));
+        type_name(step_.bias ? step_.bias->dtype : DType::Float32), type_name(step_.result)));
   }
 
   [[nodiscard]] Recipe mma_recipe(int warps) const {

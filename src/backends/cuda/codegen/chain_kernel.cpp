@@ -110,10 +110,10 @@ class ChainChooser {
   [[nodiscard]] int registers_for(int chunk) const {
     constexpr int kForAddresses = 36;
     // TileEpilogue holds a whole chunk of the operands if that takes no more than this.
-    const auto for_operands = [&](const graph::GemmStep* gemm, int columns) {
+    const auto for_operands = [](const graph::GemmStep* gemm, int columns) {
       if (gemm == nullptr) return 0;
       return std::min(octet_registers(gemm->epilogue.operands) * columns / 16, 32) +
-             scale_registers(*gemm, 1, columns / 32, access_width(*gemm, facts_));
+             scale_registers(*gemm, 1, columns / 32);
     };
     const graph::GemmStep& first = gemms_[0];
     const int for_prologue = first.prologue ? 12 + 4 * octet_registers(first.prologue->operands) : first.norm ? 8 : 0;
@@ -229,7 +229,7 @@ Recipe recipe_for(const GemmLayer& layer, const std::vector<graph::GemmStep>& ge
   for (std::size_t i = 1; i < gemms.size(); ++i) {
     const graph::GemmStep& gemm = gemms[i];
     kernels::FollowerArguments& follower = arguments.followers[i - 1];
-    describe_epilogue(wgmma.maker, follower, layer.context, gemm);
+    describe_epilogue(wgmma.maker, follower, layer.context, gemm, access_width(gemm, layer.context.target.facts));
     wgmma.add_weight_map(&follower.weight_map, follower_weights[i - 1], gemm, round_up(gemm.input.shape[3], 32),
                          kernels::kFollowerRowBytes / static_cast<int>(size_of(gemm.input.dtype)),
                          &gemm == roles.gathered ? gathered : tiling.chunk);

@@ -1,9 +1,11 @@
 #include "backends/cuda/codegen/codes.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 
 #include "backends/cuda/kernels/arguments.cuh"
+#include "graph/analysis/formulas.hpp"
 
 namespace saccade::backends::cuda {
 namespace {
@@ -19,6 +21,13 @@ constexpr float kRounder = 0x1.8p23F;
 bool has_rounding(const Expr& x) {
   bool found = false;
   visit(x, [&](const Expr& node) { found = found || quantisation_of(node); });
+  return found;
+}
+
+/// Whether x is approximated, so that it gives no exact halves of a step.
+bool is_transcendental(const Expr& x) {
+  bool found = false;
+  visit(x, [&](const Expr& node) { found = found || (node->op >= Op::Exp && node->op <= Op::Atan); });
   return found;
 }
 
@@ -59,10 +68,12 @@ class Coder {
     return style_ == Style::Exact ? apply(Op::Round, {inside}) : inside + kRounder - kRounder;
   }
 
-  /// For a store. Halves must go to even steps, so they are rounded before a zero point is added.
-  Expr code_of_steps(const Expr& steps, const Quantisation& type) {
+  /// For a store. Halves must go to even steps, so where they may occur they are rounded before a zero point is added.
+  Expr code_of_steps(const Expr& steps, const Quantisation& type, bool has_no_halves = false) {
     if (style_ == Style::Exact) return whole_steps(steps, type) + type.zero;
-    return type.zero == 0 ? steps : steps + kRounder + number(static_cast<float>(type.zero) - kRounder);
+    if (type.zero == 0) return steps;
+    const auto zero = static_cast<float>(type.zero);
+    return has_no_halves ? steps + number(zero) : steps + kRounder + number(zero - kRounder);
   }
 
   Expr encoded(const Expr& real, const std::optional<Quantisation>& type) {
@@ -106,8 +117,13 @@ class MapCoder {
     if (x->op == Op::Select) {
       result = select(real(x->arguments[0]), code(x->arguments[1]), code(x->arguments[2]));
     } else if (x->op == Op::ReduceMax && only_reads_own_type(x)) {
-      result = reduce(x->op, x->arguments[1]->range.high + 1,
-                      [&](const Expr& term) { return substitute(code(x->arguments[0]), x->arguments[1], term); });
+      // No unsigned code is less than the 0 that a load gives in the padding.
+      const Expr element = pooled_term(x);
+      const bool is_plain_pool = element->op == Op::Load && type->code == Code::UInt8 &&
+                                 x->arguments[0] == select(is_inside(element), element, -INFINITY);
+      const Expr term = is_plain_pool ? element : code(x->arguments[0]);
+      result = reduce(x->op, extent_of_reduction(x),
+                      [&](const Expr& tap) { return substitute(term, x->arguments[1], tap); });
     } else if (x->op == Op::Load && only_reads_own_type(x)) {
       result = loaded_code(x);
     } else {
@@ -123,11 +139,15 @@ class MapCoder {
     });
   }
 
+  [[nodiscard]] Expr is_inside(const Expr& element) const {
+    return in_bounds(element->arguments, step_.operands[element->value].shape);
+  }
+
   /// Outside a tensor a load gives the code 0, where the formula means the number.
   [[nodiscard]] Expr loaded_code(const Expr& element) const {
     const graph::View& view = step_.operands[element->value];
     const int zero = view.quantisation ? view.quantisation->zero : 0;
-    return zero == 0 ? element : select(in_bounds(element->arguments, view.shape), element, zero);
+    return zero == 0 ? element : select(is_inside(element), element, zero);
   }
 
   const graph::MapStep& step_;
@@ -143,10 +163,12 @@ class FormulaCoder {
                     bool can_scale_element) && {
     const auto has_own_type = [&](const graph::View& view) { return view.quantisation == type; };
     if (type) {
-      const Expr steps = steps_of(unrounded(formula_.body, type), *type, can_scale_element);
+      const Expr body = unrounded(formula_.body, type);
+      const bool is_approximate = is_transcendental(body) && !has_rounding(body);
+      const Expr steps = steps_of(body, *type, can_scale_element);
       coded_.body = std::ranges::all_of(destinations, has_own_type)
-                        ? coder_.code_of_steps(steps, *type)
-                        : coder_.code_of_steps(coder_.whole_steps(steps, *type), *type);
+                        ? coder_.code_of_steps(steps, *type, is_approximate)
+                        : coder_.code_of_steps(coder_.whole_steps(steps, *type), *type, true);
     } else {
       coded_.body = real(formula_.body);
     }
@@ -190,11 +212,25 @@ class FormulaCoder {
     return apply(x->op, {scaled(x->arguments[0]), scaled(x->arguments[1])});
   }
 
+  /// A SiLU is h + h tanh(h), of half its argument. Where x reads the element through one alone, that comes halved.
+  Expr with_halved_silu(const Expr& x) {
+    const Expr gate = apply(Op::Sigmoid, {element()});
+    const Expr mark = graph::load(-1, DType::Float32, {});
+    const Expr rest =
+        rewrite(x, [&](const Expr& y) { return y == element() * gate || y == gate * element() ? mark : y; });
+    if (!loads_of(rest, 0).empty() || has_rounding(x)) return x;
+    coded_.element_factor = 0.5F;
+    const Expr silu = element() * apply(Op::Tanh, {element()}) + element();
+    return rewrite(rest, [&](const Expr& y) { return y == mark ? silu : y; });
+  }
+
   Expr steps_of(Expr x, const Quantisation& type, bool can_scale_element) {
     // Saturation does a ReLU.
     const bool starts_at_zero = type.code == Code::UInt8 && type.zero == 0;
     if (starts_at_zero && x->op == Op::Max && x->arguments[1] == Expr(0.0F)) x = Expr(x->arguments[0]);
-    if (!can_scale_element || !is_clipped_sum(x)) return coder_.steps_of(real(x), type);
+    if (!can_scale_element || !is_clipped_sum(x)) {
+      return coder_.steps_of(real(can_scale_element ? with_halved_silu(x) : x), type);
+    }
     coded_.element_factor = 1 / type.scale;
     return scaled(x);
   }
@@ -219,6 +255,19 @@ graph::MapStep in_codes(const CodegenContext& context, graph::MapStep step) {
   const Expr body = step.body;
   step.body = step.result.quantisation ? coder.code(body) : coder.real(body);
   return step;
+}
+
+Expr in_codes(const Expr& body, const std::optional<Quantisation>& element, const std::optional<Quantisation>& result) {
+  Coder coder(Coder::Style::Quick);
+  const Expr rest = unrounded(body, result);
+  const bool has_roundings = has_rounding(rest);
+  return coder.encoded(rewrite(rest,
+                               [&](const Expr& x) {
+                                 return x->op == Op::Load && x->value == 0 && element
+                                            ? x * element->scale
+                                            : coder.without_rounding(x, has_roundings);
+                               }),
+                       result);
 }
 
 CodedFormula coded_epilogue(const graph::GemmStep& step) {

@@ -27,6 +27,10 @@ CodedFormula coded_epilogue(const graph::GemmStep& step);
 /// For a formula whose result is neither stored nor quantised.
 CodedFormula coded_prologue(const graph::Formula& formula);
 
+/// The body of a formula whose element counts in steps of `element`, as a code of `result`, with its numbers in place.
+graph::Expr in_codes(const graph::Expr& body, const std::optional<graph::Quantisation>& element,
+                     const std::optional<graph::Quantisation>& result);
+
 /// A rounding from graph::quantised(), in plain arithmetic but for a rounding to Float8 with a scale of 1.
 graph::Expr spelled_out(const graph::Expr& rounding);
 

@@ -36,12 +36,13 @@ class DepthwiseRecipes {
   [[nodiscard]] std::vector<Recipe> recipes() const {
     constexpr std::size_t kMostKernels = 2;
     const auto is_dense = [](const graph::View& view) {
-      return view.has_aligned_runs(3) && is_float(view.dtype) && size_of(view.dtype) <= 4;
+      return view.has_aligned_runs(3) && is_float(view.value_dtype()) && size_of(view.dtype) <= 4;
     };
     if (shape_[3] % graph::kOctet != 0 || !is_dense(step_.input) || !is_dense(step_.result) ||
         !is_dense(step_.weights) || context_.storage_of(step_.weights).kind != graph::Storage::Kind::Constant) {
       return {};
     }
+    if (squeeze_ != nullptr && step_.result.quantisation) return {};
     // Strips that differ only in their height share a kernel.
     std::vector<std::vector<Strip>> families;
     for (const int vector : {4, 2, 1}) {
@@ -120,7 +121,8 @@ class DepthwiseRecipes {
           i, type_name(formula.operands[i].dtype), formula.operands[i].strides[3]);
     }
     FormulaWriter writer(context_.is_coarse(step_.result) && jumps_in(formula.body).empty(), "value", "operand{}");
-    writer.line(fmt::format("return {};", writer.name_of(formula.body)));
+    writer.line(fmt::format(
+        "return {};", writer.name_of(in_codes(formula.body, step_.input.quantisation, step_.result.quantisation))));
     return fmt::format(
         "struct Epilogue {{\n{}  Epilogue() = default;\n"
         "  SACCADE_DEVICE Epilogue(const DepthwiseArguments& arguments, int channel) {{\n{}  }}\n"
@@ -139,15 +141,16 @@ class DepthwiseRecipes {
         "kInHeight = {}, kInWidth = {}, kHeight = {}, kWidth = {}, kTapsDown = {}, kTapsAcross = {}, kStride = {}, "
         "kPadY = {}, "
         "kPadX = {}, kInImage = {}, kInY = {}, kInX = {}, kImage = {}, kY = {}, kX = {}, kWeightY = {}, kWeightX = {}, "
-        "kStoresFp16 = {:d}, kSums = {:d}; }};\n{}"
+        "kZero = {}, kStoresFp16 = {:d}, kSums = {:d}; }};\n{}"
         "extern \"C\" __global__ void __launch_bounds__({}, {}) convolve(const __grid_constant__ DepthwiseArguments "
         "arguments) {{\n"
         "  Depthwise<{}, {}, {}, Config, Epilogue>(arguments).run();\n}}\n",
         strip.vector, strip.wide, shape_[3], input.shape[1], input.shape[2], shape_[1], shape_[2], window_.size[0],
         window_.size[1], window_.stride[0], window_.pad[0], window_.pad[1], input.strides[0], input.strides[1],
         input.strides[2], strides[0], strides[1], strides[2], step_.weights.strides[1], step_.weights.strides[2],
-        step_.result.dtype == DType::Float16, squeeze_ != nullptr, epilogue_source(), kStripThreads, strip.resident,
-        type_name(input.dtype), type_name(step_.weights.dtype), type_name(step_.result.dtype));
+        input.quantisation ? input.quantisation->zero : 0, step_.result.dtype == DType::Float16, squeeze_ != nullptr,
+        epilogue_source(), kStripThreads, strip.resident, type_name(input), type_name(step_.weights.dtype),
+        type_name(step_.result));
     if (squeeze_ != nullptr) {
       source += fmt::format(
           "extern \"C\" __global__ void average(const __grid_constant__ DepthwiseArguments arguments) {{\n"

@@ -98,9 +98,8 @@ std::string epilogue_source(const CodegenContext& context, std::string_view name
                             int width) {
   const std::string facts = fmt::format(
       "  using Result = {};\n  static constexpr int kWidth = {};\n"
-      "  static constexpr bool kScalesSums = {}, kHasZeroPoint = {}, kSeesPadding = {};\n",
-      type_name(step.dtype, step.quantisation), width, step.input.quantisation.has_value(), has_zero_point(step),
-      has_zero_point(step) && sees_padding(step));
+      "  static constexpr bool kScalesSums = {}, kStartsFromTable = {};\n",
+      type_name(step.dtype, step.quantisation), width, step.input.quantisation.has_value(), needs_start_table(step));
   return formula_source(context, name, step.epilogue, coded_epilogue(step), step.destinations, step.dtype, facts);
 }
 

@@ -32,10 +32,6 @@ std::string prologue_source(const CodegenContext& context, std::string_view name
 /// The registers that one octet of each of the operands takes.
 int octet_registers(const std::vector<graph::View>& operands);
 
-inline bool has_zero_point(const graph::GemmStep& step) {
-  return step.input.quantisation && step.input.quantisation->zero != 0;
-}
-
 /// Fills in what prologues and epilogues both have of a field of a call's arguments.
 template <typename Arguments>
 void describe_formula(CallMaker<Arguments>& maker, kernels::EpilogueArguments& field, const CodegenContext& context,
@@ -48,17 +44,17 @@ void describe_formula(CallMaker<Arguments>& maker, kernels::EpilogueArguments& f
 
 template <typename Arguments>
 void describe_epilogue(CallMaker<Arguments>& maker, kernels::EpilogueArguments& field, const CodegenContext& context,
-                       const graph::GemmStep& step) {
+                       const graph::GemmStep& step, int width) {
   const CodedFormula coded = coded_epilogue(step);
   describe_formula(maker, field, context, step.shape[3], step.epilogue.operands, coded);
   for (std::size_t i = 0; i < step.destinations.size(); ++i) {
     set_strided(maker, field.destinations[i], context, step.destinations[i]);
   }
-  maker.point(&field.bias, add_bias(context, step, coded.element_factor));
-  if (!has_zero_point(step)) return;
-  const ZeroPoints zero_points = add_zero_points(context, step);
-  field.zero_point = zero_points.table;
-  maker.point(&field.zero_point.starts, zero_points.starts);
+  maker.point(&field.bias, add_bias(context, step, width, coded.element_factor));
+  if (!needs_start_table(step)) return;
+  const auto [table, rows] = add_start_table(context, step);
+  field.starts = table;
+  maker.point(&field.starts.rows, rows);
 }
 
 }  // namespace saccade::backends::cuda

@@ -33,7 +33,7 @@ void describe_sizes(GemmLayer& layer) {
 void describe_tensors(GemmLayer& layer) {
   kernels::GemmArguments& arguments = layer.common.arguments;
   if (layer.step.input.storage >= 0) set_strided(layer.common, arguments.input, layer.context, layer.step.input);
-  describe_epilogue(layer.common, arguments, layer.context, layer.step);
+  describe_epilogue(layer.common, arguments, layer.context, layer.step, layer.width);
   if (layer.step.matrices) return set_strided(layer.common, arguments.weights, layer.context, *layer.step.matrices);
   const std::int64_t depth = layer.sizes.taps * layer.sizes.padded_channels;
   check_span({.shape = {round_up(layer.sizes.columns, 32), depth}, .strides = {depth, 1}});
@@ -59,9 +59,9 @@ int access_width(const graph::GemmStep& step, const gpu::DeviceFacts& facts) {
   return is_wide ? kWide : graph::kOctet;
 }
 
-int scale_registers(const graph::GemmStep& step, int slabs, int runs, int width) {
+int scale_registers(const graph::GemmStep& step, int slabs, int runs) {
   constexpr int kOfRun = 16;
-  return !step.input.quantisation ? 0 : kernels::holds_scales(slabs, runs, width) ? runs * kOfRun : kOfRun;
+  return !step.input.quantisation ? 0 : kernels::holds_scales(slabs, runs) ? runs * kOfRun : kOfRun;
 }
 
 GemmSizes::GemmSizes(const graph::GemmStep& step)

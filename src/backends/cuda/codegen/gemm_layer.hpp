@@ -51,7 +51,7 @@ Layer layer_of(const graph::GemmStep& step);
 /// A tile's columns must be a multiple of four times as many.
 int access_width(const graph::GemmStep& step, const gpu::DeviceFacts& facts);
 /// What a thread needs for the factors of a quantised GEMM's sums.
-int scale_registers(const graph::GemmStep& step, int slabs, int runs, int width);
+int scale_registers(const graph::GemmStep& step, int slabs, int runs);
 
 /// How many kernels are worth compiling for a layer.
 std::size_t kernels_to_try(const GemmSizes& sizes);

@@ -1,9 +1,8 @@
 #include "backends/cuda/codegen/gemm_weights.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "backends/cuda/codegen/gemm_layer.hpp"
 #include "core/error.hpp"
@@ -35,8 +34,6 @@ class Filters {
   std::int64_t filter_stride_;
   std::int64_t channel_stride_;
 };
-
-int integer_code(float weight, float scale) { return static_cast<int>(std::lrint(weight / scale)); }
 
 /// How the weights lie.
 struct Packing {
@@ -71,8 +68,8 @@ Tensor packed_weights(const graph::GemmStep& step, const Packing& packing) {
   if (const std::optional<graph::Quantisation>& type = step.input.quantisation) {
     const bool is_float8 = type->code == graph::Quantisation::Code::Float8;
     return packed_as<std::uint8_t>(step, packing, [&](int filter) {
-      return [is_float8, scale = step.filter_scales[filter]](float weight) {
-        return is_float8 ? graph::to_float8(weight / scale) : static_cast<std::uint8_t>(integer_code(weight, scale));
+      return [is_float8, scale = step.filter_codes->scales[filter]](float weight) {
+        return is_float8 ? graph::to_float8(weight / scale) : static_cast<std::uint8_t>(std::lrint(weight / scale));
       };
     });
   }
@@ -111,6 +108,11 @@ class WindowAxis {
     return input >= 0 && input < inputs_;
   }
 
+  /// Without any, `interior` is just one of the results.
+  [[nodiscard]] bool has_interior() const {
+    return meets_input(interior.first, 0) && meets_input(interior.first, window_.size[axis_] - 1);
+  }
+
   kernels::Interior interior{};
   int places = 0;  ///< The results outside the interior, and one for all of it.
 
@@ -124,37 +126,48 @@ class WindowAxis {
   std::int64_t inputs_;
 };
 
-/// For each filter and tap, the sum of its codes.
-std::vector<std::int64_t> tap_totals(const graph::GemmStep& step) {
-  const GemmSizes sizes(step);
-  const Filters filters(step);
-  std::vector<std::int64_t> totals(sizes.columns * sizes.taps);
-  for (std::int64_t i = 0; i < std::ssize(totals); ++i) {
-    const std::int64_t filter = i / sizes.taps;
-    for (std::int64_t channel = 0; channel < sizes.channels; ++channel) {
-      totals[i] += integer_code(filters(filter, channel, i % sizes.taps), step.filter_scales[filter]);
-    }
-  }
-  return totals;
+int zero_point_of(const graph::GemmStep& step) { return step.input.quantisation ? step.input.quantisation->zero : 0; }
+
+/// Whether the bias may take the zero point off the sums: floats must hold them exactly while it is still in them.
+bool has_zero_point_in_bias(const graph::GemmStep& step) {
+  constexpr std::int64_t kExactInFloats = 1 << 24;
+  return step.filter_codes->largest_total * 255 <= kExactInFloats;
 }
 
-Tensor zero_point_rows(const graph::GemmStep& step, const WindowAxis& down, const WindowAxis& across, int zero) {
+Tensor start_rows(const graph::GemmStep& step, const WindowAxis& down, const WindowAxis& across) {
   const GemmSizes sizes(step);
   const std::int64_t pitch = round_up(sizes.columns, graph::kOctet);
-  const std::vector<std::int64_t> totals = tap_totals(step);
   std::vector<std::int64_t> starts(pitch * down.places * across.places + kWidestTile);
   for (int row = 0; row < down.places * across.places; ++row) {
     for (std::int64_t tap = 0; tap < sizes.taps; ++tap) {
-      if (!down.meets_input(row / across.places, tap / step.window.size[1]) ||
-          !across.meets_input(row % across.places, tap % step.window.size[1])) {
-        continue;
-      }
+      const bool meets_input = down.meets_input(row / across.places, tap / step.window.size[1]) &&
+                               across.meets_input(row % across.places, tap % step.window.size[1]);
+      const int code = zero_point_of(step) * ((meets_input ? 0 : 1) - (has_zero_point_in_bias(step) ? 0 : 1));
       for (std::int64_t filter = 0; filter < sizes.columns; ++filter) {
-        starts[row * pitch + filter] -= zero * totals[filter * sizes.taps + tap];
+        starts[row * pitch + filter] += std::int64_t{code} * step.filter_codes->tap_totals[filter * sizes.taps + tap];
       }
     }
   }
   return Tensor::of_integers({std::ssize(starts)}, starts, DType::Int32);
+}
+
+/// As kernels::scale_place() lays them out.
+std::vector<float> factors_and_bias(const graph::GemmStep& step, const std::vector<float>& bias, int width,
+                                    float factor) {
+  const GemmSizes sizes(step);
+  const graph::FilterCodes& codes = *step.filter_codes;
+  const int zero = has_zero_point_in_bias(step) ? zero_point_of(step) : 0;
+  std::vector<float> values(2 * round_up(std::ssize(bias), 4 * width));
+  for (int column = 0; column < sizes.columns; ++column) {
+    const auto taps = codes.tap_totals.begin() + (zero != 0 ? column * sizes.taps : 0);
+    const double total = zero != 0 ? std::accumulate(taps, taps + sizes.taps, 0.0) : 0;
+    const auto scale =
+        static_cast<float>(double{step.input.quantisation.value().scale} * codes.scales[column] * factor);
+    values[kernels::scale_place(column, width, false)] = scale;
+    values[kernels::scale_place(column, width, true)] =
+        static_cast<float>(double{bias[column]} * factor - zero * total * scale);
+  }
+  return values;
 }
 
 }  // namespace
@@ -167,37 +180,34 @@ Address add_follower_weights(const CodegenContext& context, const graph::GemmSte
   return add_packed(context, step, {round_up(step.input.shape[3], 32), width, input_width});
 }
 
-Address add_bias(const CodegenContext& context, const graph::GemmStep& step, float factor) {
-  const std::int64_t columns = step.shape[3];
+Address add_bias(const CodegenContext& context, const graph::GemmStep& step, int width, float factor) {
   std::vector<float> values = step.bias ? step.bias->floats() : std::vector<float>();
-  values.resize(columns + kWidestTile);
-  if (const std::optional<graph::Quantisation>& type = step.input.quantisation) {
-    const std::vector<float> bias =
-        std::exchange(values, std::vector<float>(2 * round_up(std::ssize(values), graph::kOctet)));
-    for (std::int64_t column = 0; column < columns; ++column) {
-      const std::int64_t place = 2 * column - column % graph::kOctet;
-      values[place] = static_cast<float>(double{type->scale} * step.filter_scales[column] * factor);
-      values[place + graph::kOctet] = bias[column] * factor;
-    }
-  }
+  values.resize(step.shape[3] + kWidestTile);
+  if (step.filter_codes) values = factors_and_bias(step, values, width, factor);
   const Tensor padded = Tensor::of_floats({std::ssize(values)}, values);
-  return context.assets.add_weights(padded, "bias", [&] { return padded; });
+  return context.assets.add_weights(padded, "bias", [&] { return Tensor(padded); });
 }
 
-ZeroPoints add_zero_points(const CodegenContext& context, const graph::GemmStep& step) {
+bool needs_start_table(const graph::GemmStep& step) {
+  if (zero_point_of(step) == 0) return false;
+  const auto sees_padding = [&](int axis) {
+    const WindowAxis way(step, axis);
+    return way.places > 1 || !way.has_interior();
+  };
+  return !has_zero_point_in_bias(step) || sees_padding(0) || sees_padding(1);
+}
+
+std::pair<kernels::StartTable, Address> add_start_table(const CodegenContext& context, const graph::GemmStep& step) {
   const WindowAxis down(step, 0);
   const WindowAxis across(step, 1);
-  const int zero = step.input.quantisation.value().zero;
   const auto pitch = static_cast<int>(round_up(step.shape[3], graph::kOctet));
-  const std::string purpose =
-      fmt::format("zero point {} {} {} {} {} {}", zero, std::span(step.shape).subspan(1),
-                  std::span(step.input.shape).subspan(1), step.window.stride, step.window.dilation, step.window.pad);
-  return {
-      {nullptr, across.places * pitch, pitch, down.interior, across.interior},
-      context.assets.add_weights(*step.weights, purpose, [&] { return zero_point_rows(step, down, across, zero); })};
+  kernels::StartTable table{nullptr, across.places * pitch, pitch, down.interior, across.interior, -1};
+  if (has_zero_point_in_bias(step) && down.has_interior() && across.has_interior()) {
+    table.zero_row = down.interior.first * table.y + across.interior.first * table.x;
+  }
+  const Tensor rows = start_rows(step, down, across);
+  return {table, context.assets.add_weights(rows, "starts", [&] { return Tensor(rows); })};
 }
-
-bool sees_padding(const graph::GemmStep& step) { return WindowAxis(step, 0).places * WindowAxis(step, 1).places > 1; }
 
 graph::GemmStep with_norm_in_weights(graph::GemmStep step) {
   if (!step.norm) return step;

@@ -13,16 +13,12 @@ Address add_weights(const CodegenContext& context, const graph::GemmStep& step, 
 Address add_follower_weights(const CodegenContext& context, const graph::GemmStep& step, int width, int input_width);
 
 /// With the factors of the sums where the input is quantised. Both are then multiplied by `factor`.
-Address add_bias(const CodegenContext& context, const graph::GemmStep& step, float factor);
+Address add_bias(const CodegenContext& context, const graph::GemmStep& step, int width, float factor);
 
-/// A kernels::ZeroPointTable, and where its rows are to be.
-struct ZeroPoints {
-  kernels::ZeroPointTable table;
-  Address starts;
-};
-ZeroPoints add_zero_points(const CodegenContext& context, const graph::GemmStep& step);
-/// Whether that table has more than one row.
-bool sees_padding(const graph::GemmStep& step);
+/// Whether the input's zero point keeps some sums from starting at 0.
+bool needs_start_table(const graph::GemmStep& step);
+/// The table, and where its rows are to be.
+std::pair<kernels::StartTable, Address> add_start_table(const CodegenContext& context, const graph::GemmStep& step);
 
 /// Moves all of a layer norm but each row's one factor into the weights and the bias.
 graph::GemmStep with_norm_in_weights(graph::GemmStep step);

@@ -136,7 +136,7 @@ class MmaChooser {
     const int corners =
         tiling.rows() * tiling.step_bytes / 16 / tiling.threads() * (tiling.walk == MmaWalk::Window ? 3 : 1);
     // The factors of the sums take the fragments' place, unless they are held from the start.
-    const int scales = tiling.slabs <= tiling.warps_deep ? scale_registers(step_, 1, tiling.runs, width_) : 0;
+    const int scales = tiling.slabs <= tiling.warps_deep ? scale_registers(step_, 1, tiling.runs) : 0;
     return tiling.slabs * tiling.runs * 16 + fragments + scales + staged + corners + 32;
   }
 

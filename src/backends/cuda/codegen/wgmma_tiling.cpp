@@ -89,6 +89,12 @@ class WgmmaChooser {
       tilings.insert(tilings.end(), best.begin(), best.end());
       kernels += best.empty() ? 0 : 1;
     }
+    // Bytes are multiplied in half the time and take longer to finish, so a third warpgroup may be wanted for that.
+    for (const auto& [slabs, columns] : {std::pair(1, 128), {2, 64}, {2, 32}}) {
+      if (!step_.input.quantisation || (columns == 32 && sizes_.columns > 32)) break;
+      const std::vector<WgmmaTiling> best = best_of({{3, slabs, columns, true}}, 1);
+      tilings.insert(tilings.end(), best.begin(), best.end());
+    }
     return tilings;
   }
 
@@ -139,11 +145,11 @@ class WgmmaChooser {
     const int sums = shape.slabs * shape.columns / 2;
     const int for_prologue = step_.prologue ? 12 + 4 * octet_registers(step_.prologue->operands) : step_.norm ? 16 : 0;
     const int registers = sums + kForAddresses + (step_.epilogue.operands.empty() ? 0 : kForOperands) + for_prologue +
-                          scale_registers(step_, shape.slabs, shape.columns / 32, width_);
+                          scale_registers(step_, shape.slabs, shape.columns / 32);
     shape.most_resident = std::clamp(65536 / (shape.threads() * registers), 1, 4);
     // Without the producers' registers, ten warps get 168 each.
     if (shape.alternates || (shape.warpgroups == 2 && registers > 168)) {
-      std::tie(shape.registers, shape.most_resident) = std::pair(consumer_registers(2), 1);
+      std::tie(shape.registers, shape.most_resident) = std::pair(consumer_registers(shape.warpgroups), 1);
     }
     return shape;
   }

@@ -39,11 +39,15 @@ SACCADE_ANYWHERE constexpr int shuffled(int channel, int width, int neighbours) 
 /// The column whose weights a row holds, and the reverse, where a thread has octets.
 SACCADE_ANYWHERE constexpr int shuffled_column(int row) { return shuffled(row, 8, 2); }
 
-/// Whether a thread of a quantised GEMM loads its factors before the layer's wait. Such tiles are those of short
-/// layers.
-SACCADE_ANYWHERE constexpr bool holds_scales(int slabs, int runs, int width) {
-  return slabs == 1 && runs <= 2 && width == 8;
+/// Where the factor or the bias of a quantised GEMM's column lies. The four threads of a pixel read neighbouring
+/// quads, since loads that spread over more lines would take a good part of an epilogue's time.
+SACCADE_ANYWHERE constexpr int scale_place(int column, int width, bool of_bias) {
+  return column / (4 * width) * 8 * width + column % width / 8 * 64 + (of_bias ? 32 : 0) + column % 8 / 4 * 16 +
+         column % (4 * width) / width * 4 + column % 4;
 }
+
+/// Whether a thread always has the registers to load those before it multiplies.
+SACCADE_ANYWHERE constexpr bool holds_scales(int slabs, int runs) { return slabs == 1 && runs <= 2; }
 
 constexpr int kMostOperands = 3;
 constexpr int kMostDestinations = 6;
@@ -56,26 +60,29 @@ struct Interior {
   int last;
 };
 
-/// For an input whose zero is not the code 0, integer sums start from -zero * (the sum of the weights that meet the
-/// input), since loads give the code 0 in the padding. There is a row of columns for each pixel around the interior,
-/// and one for all of it.
-struct ZeroPointTable {
-  const int* starts;
+/// What integer sums start from, where the input has a zero point. Loads give the code 0 in the padding, so the start
+/// makes up the zero point's products there. The bias takes all of the zero point's products off again, or where floats
+/// could not hold the sums with them, the start does.
+///
+/// There is a row of columns for each pixel around the interior, and one for all of it.
+struct StartTable {
+  const int* rows;
   int y;  ///< Strides.
   int x;
   Interior down;
   Interior across;
+  int zero_row;  ///< The offset of a row that need not be read, or -1.
 };
 
 /// What an element-wise formula before or after a GEMM reads and writes.
 struct EpilogueArguments {
   int columns;
-  /// Padded to whole tiles. For a quantised input, each octet of it follows one of the factors of the sums.
+  /// Padded to whole tiles. For a quantised input, it is mixed with the factors of the sums; see scale_place().
   const float* bias;
   float* overflow;  ///< For OverflowWatch::report().
   Strided operands[kMostOperands];
   Strided destinations[kMostDestinations];
-  ZeroPointTable zero_point;
+  StartTable starts;
   float numbers[kMostNumbers];  ///< Scales and zero points. In the source they would keep layers from sharing it.
 };
 
@@ -180,6 +187,7 @@ struct AttentionArguments {
   int keys;
   float scale;
   int zeroes_nan;
+  float result_factor;  ///< From a result to its code, where it is quantised.
 };
 
 /// The next item's queries arrive while this one's are in use.

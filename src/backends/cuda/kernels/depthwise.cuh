@@ -10,8 +10,8 @@ using saccade::kernels::DepthwiseArguments;
 
 /// Config has a thread's kVector channels and kWide columns; kChannels, kInHeight, kInWidth, kHeight and kWidth;
 /// kTapsDown, kTapsAcross, kStride, kPadY and kPadX; the strides kInImage, kInY, kInX, kImage, kY, kX, kWeightY and
-/// kWeightX; kStoresFp16; and kSums: each strip's sums go to `partial_sums`. An Epilogue is made from the arguments and
-/// one channel, and maps a sum to the result.
+/// kWeightX; kZero, the input's zero point; kStoresFp16; and kSums: each strip's sums go to `partial_sums`. An Epilogue
+/// is made from the arguments and one channel, and maps a sum to the result.
 template <typename Element, typename Weight, typename Result, typename Config, typename Epilogue>
 class Depthwise {
  public:
@@ -75,8 +75,12 @@ class Depthwise {
       const int x = i % kInWide - Config::kPadX;
       const bool is_always_inside = x >= 0 && (kStrips - 1) * kWide * kStride + x < Config::kInWidth;
       const bool inside = is_always_inside || static_cast<u32>(left_ * kStride + x) < Config::kInWidth;
-      rows[i / kInWide][i % kInWide] =
-          load_pack<kVector>(input_ + y * Config::kInY + i % kInWide * Config::kInX, wanted && has_row(y) && inside);
+      const bool exists = wanted && has_row(y) && inside;
+      auto& pack = rows[i / kInWide][i % kInWide];
+      pack = load_pack<kVector>(input_ + y * Config::kInY + i % kInWide * Config::kInX, exists);
+      if constexpr (Config::kZero != 0) {
+        if (!exists) pack.words[0] = Config::kZero * (0x01010101U >> (32 - 8 * kVector));
+      }
     }
   }
 
@@ -153,7 +157,7 @@ class Depthwise {
         for (int j = 0; j < kStride * kInWide * kVector; ++j) {
           const int pixel = j / kVector;
           values[pixel / kInWide][pixel % kInWide][j % kVector] =
-              rows[pixel / kInWide][pixel % kInWide].get(j % kVector);
+              rows[pixel / kInWide][pixel % kInWide].get(j % kVector) - Config::kZero;
         }
         load_rows(rows, step + 1, step + 1 < end);
         if (step + kPrefetchedSteps < end) prefetch_rows(step + kPrefetchedSteps);

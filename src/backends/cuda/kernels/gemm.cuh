@@ -15,8 +15,8 @@
 using saccade::kernels::EpilogueArguments;
 using saccade::kernels::GemmArguments;
 using saccade::kernels::Interior;
+using saccade::kernels::StartTable;
 using saccade::kernels::Strided;
-using saccade::kernels::ZeroPointTable;
 
 struct Pixel {
   int image;
@@ -125,42 +125,45 @@ SACCADE_DEVICE constexpr int octet_of_run(int run) {
   return Epilogue::kWidth == 8 ? run * 32 : run / 2 * 64 + run % 2 * 8;
 }
 
-SACCADE_DEVICE const int* zero_point_row(const ZeroPointTable& table, const Pixel& pixel) {
+/// Gives the sums of one of a thread's rows their start from the table. Most rows lie in the interior, and need none.
+template <typename Epilogue, int Count>
+SACCADE_DEVICE void start_from_table(int (&sums)[Count], int half, const StartTable& table, const Pixel& pixel,
+                                     int channel) {
   const auto place = [](int at, const Interior& interior) {
     return least(at, interior.first) + greatest(at - interior.last, 0);
   };
-  return table.starts +
-         (pixel.exists ? place(pixel.y, table.down) * table.y + place(pixel.x, table.across) * table.x : 0);
+  const int row = place(pixel.y, table.down) * table.y + place(pixel.x, table.across) * table.x;
+  if (!pixel.exists || row == table.zero_row) return;
+#pragma unroll
+  for (int run = 0; run < Count / 16; ++run) {
+    const Pack<int, 8> octet = load_pack<8>(table.rows + (row + channel) + octet_of_run<Epilogue>(run));
+#pragma unroll
+    for (int i = 0; i < 8; ++i) sums[run * 16 + sum_index(half, i)] = octet.get(i);
+  }
 }
 
-/// Starts a thread's sums for a tile, or leaves them zero unless `wanted`. Float sums start from the bias, which is
-/// loaded while the previous layer still runs. `pixel_of(slab, half)` gives the thread's rows.
+/// Starts a thread's sums for a tile, or leaves them zero unless `wanted`. Those of floats start from the bias, which
+/// is loaded while the previous layer still runs. `pixel_of(slab, half)` gives the thread's rows.
 template <typename Epilogue, typename T, int Slabs, int Count, typename PixelOf>
 SACCADE_DEVICE void start_tile(T (&sums)[Slabs][Count], const EpilogueArguments& arguments, int channel, bool wanted,
                                PixelOf pixel_of) {
   const float* bias = arguments.bias + channel;
 #pragma unroll
   for (int slab = 0; slab < Slabs; ++slab) {
-    const int* starts[2] = {};
-    if constexpr (Epilogue::kHasZeroPoint) {
-#pragma unroll
-      for (int half = 0; half < 2; ++half)
-        starts[half] = zero_point_row(arguments.zero_point, pixel_of(slab, half)) + channel;
-    }
 #pragma unroll
     for (int run = 0; run < Count / 16; ++run) {
-      const int ahead = octet_of_run<Epilogue>(run);
-      Pack<T, 8> upper{};
-      if constexpr (!Epilogue::kScalesSums) upper = load_pack<8>(bias + ahead, wanted);
-      if constexpr (Epilogue::kHasZeroPoint) upper = load_pack<8>(starts[0] + ahead, wanted);
-      Pack<T, 8> lower = upper;
-      if constexpr (Epilogue::kHasZeroPoint && Epilogue::kSeesPadding) lower = load_pack<8>(starts[1] + ahead, wanted);
+      Pack<T, 8> octet{};
+      if constexpr (!Epilogue::kScalesSums) octet = load_pack<8>(bias + octet_of_run<Epilogue>(run), wanted);
 #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        sums[slab][run * 16 + sum_index(0, i)] = upper.get(i);
-        sums[slab][run * 16 + sum_index(1, i)] = lower.get(i);
-      }
+      for (int i = 0; i < 16; ++i) sums[slab][run * 16 + sum_index(i / 8, i % 8)] = octet.get(i % 8);
     }
+  }
+  if constexpr (Epilogue::kStartsFromTable) {
+#pragma unroll
+    for (int row = 0; row < Slabs * 2 && wanted; ++row) {
+      start_from_table<Epilogue>(sums[row / 2], row % 2, arguments.starts, pixel_of(row / 2, row % 2), channel);
+    }
+    __syncwarp();
   }
 }
 
@@ -168,17 +171,20 @@ SACCADE_DEVICE void start_tile(T (&sums)[Slabs][Count], const EpilogueArguments&
 class SumScales {
  public:
   SumScales() = default;
-  SACCADE_DEVICE SumScales(const EpilogueArguments& arguments, int channel)
-      : factors_(load_pack<8>(arguments.bias + channel * 2)), bias_(load_pack<8>(arguments.bias + channel * 2 + 8)) {}
+  /// For a run of a thread that has `width` channels from `channel` on.
+  SACCADE_DEVICE SumScales(const EpilogueArguments& arguments, u32 channel, u32 width, int run) {
+    const float* first = arguments.bias + (channel / (4 * width) * 8 * width + channel / width % 4 * 4) + run * 64;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) quads_[i] = load_pack<4>(first + saccade::kernels::scale_place(i % 2 * 4, 8, i >= 2));
+  }
 
   template <typename T>
   SACCADE_DEVICE float operator()(T sum, int i) const {
-    return fmaf(static_cast<float>(sum), factors_.get(i), bias_.get(i));
+    return fmaf(static_cast<float>(sum), quads_[i / 4].get(i % 4), quads_[2 + i / 4].get(i % 4));
   }
 
  private:
-  Pack<float, 8> factors_;
-  Pack<float, 8> bias_;
+  Pack<float, 4> quads_[4];
 };
 
 /// In pairs, since one long chain of dependent instructions would be started first, and hold the stores up.
@@ -260,7 +266,9 @@ class TileEpilogue {
   static constexpr int kPacksInRow = Runs * 8 / kWidth;
   static constexpr int kPacks = Slabs * 2 * kPacksInRow;
   static constexpr bool kHoldsRows = Slabs == 1 && Runs <= 4 && sizeof(Row) <= 12;
-  static constexpr bool kHoldsScales = Epilogue::kScalesSums && saccade::kernels::holds_scales(Slabs, Runs, kWidth);
+  /// With a quarter of the spare registers at most, since the formula needs some too.
+  static constexpr bool kHoldsScales = Epilogue::kScalesSums && (saccade::kernels::holds_scales(Slabs, Runs) ||
+                                                                 4 * Runs * sizeof(SumScales) <= SpareBytes);
   static constexpr bool kFetchesEarly = sizeof(Epilogue) == 1 || kPacks * sizeof(Epilogue) <= SpareBytes;
   static constexpr int kHeld = kFetchesEarly ? kPacks : sizeof(Epilogue) <= 16 ? 64 / sizeof(Epilogue) : 2;
   static_assert(Runs * 8 % kWidth == 0);
@@ -269,7 +277,7 @@ class TileEpilogue {
   SACCADE_DEVICE Row row_at(int row) const {
     return kHoldsRows ? rows_[row] : Row(arguments_, pixel_of_(row / 2, row % 2), channel_);
   }
-  SACCADE_DEVICE SumScales load_scales(int run) const { return {arguments_, channel_ + octet_of_run<Epilogue>(run)}; }
+  SACCADE_DEVICE SumScales load_scales(int run) const { return SumScales(arguments_, channel_, kWidth, run); }
   SACCADE_DEVICE void fetch(int pack) {
     held_[pack % kHeld].fetch(arguments_, row_at(pack / kPacksInRow), ahead_of(pack));
   }

@@ -347,7 +347,12 @@ class MmaConvolution {
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab) {
       const u32 below = slab * 16 * Config::kStepBytes;
-      if constexpr (Config::kWalk == kStrip) {
+      if constexpr (Config::kWalk == kStrip && sizeof(Element) == 1) {
+        // As below, but by a mask: for bytes, ptxas 13.0 runs out of predicates in the largest tiles.
+        const u32 mask = taps_in_padding_ << (31 - tap * kSlabs - slab) >> 31;
+        const u32 row = ((zeros_ | input % Tile::kZeroBytes) & mask) | ((input + below) & ~mask);
+        load_matrices(fragments.input[slab], row ^ later);
+      } else if constexpr (Config::kWalk == kStrip) {
         // Zeros from the same banks cause no conflict.
         const bool is_padding = (taps_in_padding_ & 1 << (tap * kSlabs + slab)) != 0;
         load_matrices(fragments.input[slab], (is_padding ? zeros_ | input % Tile::kZeroBytes : input + below) ^ later);

@@ -62,7 +62,7 @@ class WgmmaConvolution : WgmmaMainLoop<Element, Config> {
 
   SACCADE_DEVICE SumScales scales_of(const typename Epilogue::Row& row) const {
     if constexpr (!Epilogue::kScalesSums) return {};
-    return {arguments_, row.channels_left > 0 ? arguments_.columns - row.channels_left : 0};
+    return SumScales(arguments_, row.channels_left > 0 ? arguments_.columns - row.channels_left : 0, 8, 0);
   }
 
   SACCADE_DEVICE void send_pieces(const Sums& sums, int warp, int blocks) const {

@@ -61,7 +61,7 @@ class RunningSoftmax {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       Result* row = row_of<Result>(arguments_.result, half) + feature;
-      const float share = 1.0F / totals_[half];
+      const float share = (sizeof(Result) == 1 ? arguments_.result_factor : 1.0F) / totals_[half];
       const bool is_zero = arguments_.zeroes_nan && !(totals_[half] > 0);
 #pragma unroll
       for (int first = 0; first < Config::kValueFeatures; first += 16) {

@@ -219,6 +219,46 @@ Operand lower_qlinear_matmul(Node& node) {
   return requantize(node, multiply_matrices(centred_input(node, 0, 2, -2), centred_input(node, 3, 5, -1)), -2, -1);
 }
 
+// ONNX Runtime's own operators, which its tools put between QLinearConvs. Each is a float operator between roundings.
+
+/// The codes of a result, whose scale is the input `index`. Without a zero point they have the type of the input
+/// `like`.
+Operand result_codes(Node& node, const Operand& real, int index, int like = 0) {
+  return codes_of(node, real, index,
+                  checked_integer_dtype(node.input(node.has_input(index + 1) ? index + 1 : like).dtype), 1);
+}
+
+/// Each operand has its scale and zero point after it, and then come the result's.
+Operand lower_between_roundings(Node& node, const std::string& type, int operands) {
+  if (node.flag("channels_last")) fail("channels_last is not supported");
+  std::vector<Operand> inputs;
+  for (int i = 0; i < operands; ++i) inputs.push_back(dequantised(node, 3 * i, DType::Float32, 1));
+  return result_codes(node, node.lower_as(type, inputs), 3 * operands);
+}
+
+Operand lower_qlinear_concat(Node& node) {
+  std::vector<Operand> parts;
+  for (int index = 2; index < node.input_count(); index += 3)
+    parts.push_back(dequantised(node, index, DType::Float32, 1));
+  return result_codes(node, node.lower_as("Concat", parts), 0, 2);
+}
+
+Operand lower_qlinear_softmax(Node& node) {
+  if ((node.integer("opset") < 13) != (node.opset() < 13)) fail("its opset is not that of the model");
+  return lower_between_roundings(node, "Softmax", 1);
+}
+
+Operand lower_qgemm(Node& node) {
+  Operand a = dequantised(node, 0, DType::Float32, 1);
+  Operand b = dequantised(node, 3, DType::Float32, node.flag("transB") ? 0 : 1);
+  if (a.rank() != 2 || b.rank() != 2) fail("its inputs must be matrices");
+  if (node.flag("transA")) a = swap_axes(a, 0, 1);
+  if (node.flag("transB")) b = swap_axes(b, 0, 1);
+  const Operand sums = with_integer_bias(node, multiply_matrices(a, b), 6, 1, 1, 4);
+  const Operand real = map_elements(sums, DType::Float32, [&](const Expr& x) { return x * node.real("alpha", 1); });
+  return node.has_input(7) ? result_codes(node, real, 7) : real;
+}
+
 }  // namespace
 
 OperatorTable quantization_operators() {
@@ -230,6 +270,16 @@ OperatorTable quantization_operators() {
       {"QLinearConv", lower_qlinear_conv},
       {"QLinearMatMul", lower_qlinear_matmul},
       {"QuantizeLinear", lower_quantize_linear},
+      {"com.microsoft.QGemm", lower_qgemm},
+      {"com.microsoft.QLinearAdd", [](Node& node) { return lower_between_roundings(node, "Add", 2); }},
+      {"com.microsoft.QLinearAveragePool", [](Node& node) { return lower_between_roundings(node, "AveragePool", 1); }},
+      {"com.microsoft.QLinearConcat", lower_qlinear_concat},
+      {"com.microsoft.QLinearGlobalAveragePool",
+       [](Node& node) { return lower_between_roundings(node, "GlobalAveragePool", 1); }},
+      {"com.microsoft.QLinearLeakyRelu", [](Node& node) { return lower_between_roundings(node, "LeakyRelu", 1); }},
+      {"com.microsoft.QLinearMul", [](Node& node) { return lower_between_roundings(node, "Mul", 2); }},
+      {"com.microsoft.QLinearSigmoid", [](Node& node) { return lower_between_roundings(node, "Sigmoid", 1); }},
+      {"com.microsoft.QLinearSoftmax", lower_qlinear_softmax},
   };
 }
 
