@@ -2,10 +2,12 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from cases import Case, Maker, Runner, run_onnx_runtime
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
+from PIL import Image
 
 from layers import conv, silu
 
@@ -64,3 +66,21 @@ def test_models_from_onnx_runtimes_quantiser(run_program, tmp_path, cuda_env, na
     gemms = [step for step in steps if "conv" in step or "matmul" in step]
     assert len(gemms) == 6
     assert all("int8" in gemm for gemm in gemms)
+
+
+@pytest.mark.gpu
+def test_a_model_from_tflite_is_as_close_to_onnx_runtime_as_that_is_to_itself(run_program, tmp_path, shared):
+    """Over a hundred layers, one rounding that goes the other way soon moves many."""
+    path = shared / "models/yolo26n_pose_256_int8.onnx"
+    model = onnx.load(path)
+    in_integers = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    cases, gaps = [], []
+    for picture in sorted((shared / "data/coco/images").iterdir())[:8]:
+        pixels = np.asarray(Image.open(picture).convert("RGB").resize((256, 256)), np.float32)
+        inputs = {model.graph.input[0].name: np.ascontiguousarray(pixels.transpose(2, 0, 1)[None] / 255)}
+        cases.append(Case(picture.stem, model, list(inputs.values()), run_onnx_runtime(model, inputs)))
+        gaps.append(np.abs(in_integers.run(None, inputs)[0] - cases[-1].expected[0]).mean())
+    outcomes = Runner(run_program, tmp_path, "cuda", "fp16").run(cases)
+    ours = [np.abs(got.outputs[0] - case.expected[0]).mean() for case, got in zip(cases, outcomes, strict=True)]
+    print(f"mean difference from ONNX Runtime's float path: ours {np.mean(ours):.2e}, its own {np.mean(gaps):.2e}")
+    assert np.mean(ours) < 1.25 * np.mean(gaps)

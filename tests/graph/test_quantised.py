@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import onnx
 import pytest
 from blocks import max_pool
 from cases import Case, Maker, Runner
@@ -219,6 +220,17 @@ def test_a_silu_in_an_epilogue_is_within_a_step(run_program, tmp_path, cuda_env)
 def test_a_wide_layer_and_a_patch_without_wgmma(run_program, tmp_path, cuda_env):
     env = cuda_env | {"SACCADE_CUDA_KERNELS": "mma", "SACCADE_CUDA_FUSIONS": "longest"}
     Runner(run_program, tmp_path, "cuda", "fp16", env).check([network("wide_bottlenecks"), network("pool_after")], 0)
+
+
+def test_a_model_that_fixes_its_batch_stays_quantised_in_a_wider_one(run_program, tmp_path, cuda_env):
+    m = Maker(19)
+    x = rounded(m, conv(m, entered(m, SHIFTED, 1, 16, 6, 6), 16, 16, 3), SHIFTED)
+    onnx.save(m.model(conv(m, m.Concat(x, x, axis=1), 32, 16)), tmp_path / "model.onnx")
+    flags = "--device", "cuda", "--batch", 2, "--runs", 1, "--layers"
+    layers_run = run_program(
+        "saccade", "bench", tmp_path / "model.onnx", *flags, env=cuda_env | {"SACCADE_CUDA_FUSIONS": "none"}
+    ).stdout
+    assert len(re.findall(r"uint8 conv \S+ \S+ 2x6x6", layers_run)) == 2
 
 
 def test_fp32_takes_a_quantised_model_as_floats(run_program, tmp_path, cuda_env):

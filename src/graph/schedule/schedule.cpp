@@ -127,6 +127,10 @@ class Scheduler {
     }
     auto& step = std::get<GemmStep>(schedule_.steps[gemm_steps_[body->value]].work);
     if (step.destinations.size() + phases.size() > kMostDestinations) return false;
+    // The kernel would watch the codes for overflow, and not what they stand for.
+    constexpr float kLargestHalf = 65504;
+    const bool may_overflow = step.quantisation && step.quantisation->scale * kLargestFloat8 > kLargestHalf;
+    if (may_overflow && result.dtype == DType::Float16) return false;
     const ValueId gemm = epilogues_[body->value] >= 0 ? epilogues_[body->value] : body->value;
     for (const View& phase : phases) step.destinations.push_back(phase.as_pixels(gemm_of(graph_, gemm)->channel_axis));
     return true;
