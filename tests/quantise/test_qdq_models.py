@@ -49,7 +49,7 @@ def test_onnx_runtime_agrees_with_the_report_and_the_cpu(tmp_path, network, prec
     assert 0.001 < error < most
     assert 1 - report.agreement == pytest.approx(error, rel=0.35)
     engine = library.Engine(tmp_path / "quantised.onnx", "cpu")
-    ours = np.float32([[*engine.run({engine.inputs[0].name: x[None]}).values()][0] for x in unseen])
+    ours = np.float32([next(iter(engine.run({engine.inputs[0].name: x[None]}).values())) for x in unseen])
     assert error_of(ours, rounded) < error / 2
 
 
