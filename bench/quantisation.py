@@ -56,7 +56,7 @@ def prepare_half(arguments: argparse.Namespace, half: Path, pictures: list[Path]
         (half / "crops" / picture.name).symlink_to(picture.resolve())
 
 
-def average_precision(arguments: argparse.Namespace, results: list[Any]) -> float:
+def average_precision(arguments: argparse.Namespace, results: list[Any], names: set[str]) -> float:
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval
 
@@ -64,6 +64,7 @@ def average_precision(arguments: argparse.Namespace, results: list[Any]) -> floa
     with contextlib.redirect_stdout(io.StringIO()):
         labels = COCO(arguments.data / file)
         scoring = COCOeval(labels, labels.loadRes(results), kind)
+        scoring.params.imgIds = [image["id"] for image in labels.dataset["images"] if image["file_name"] in names]
         scoring.evaluate()
         scoring.accumulate()
         scoring.summarize()
@@ -77,7 +78,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="holds images/ and COCO's two files of labels")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--precision", default="int8")
-    parser.add_argument("--halves", type=int, default=2, help="1 calibrates only once; for classifiers")
+    parser.add_argument("--halves", type=int, default=2, choices=[1, 2], help="1 calibrates on the first half only")
     parser.add_argument("--saccade", default="build/saccade")
     parser.add_argument("flags", nargs="*")
     arguments = parser.parse_intermixed_args()
@@ -90,8 +91,7 @@ def main() -> None:
             prepare_half(arguments, half, pictures[number::2])
         for half, other in [halves, halves[::-1]][: arguments.halves]:
             engine = half / "model.engine"
-            source = half / ("crops" if arguments.task == "classify" else "pictures")
-            flags = "--precision", arguments.precision, "--calibration", source, "--device", arguments.device
+            flags = "--precision", arguments.precision, "--calibration", half / "pictures", "--device", arguments.device
             report = json.loads(
                 saccade(arguments, "build", arguments.model, "-o", engine, *flags, "--json", *arguments.flags)
             )
@@ -105,7 +105,8 @@ def main() -> None:
         same = [a["class"] == b["class"] for a, b in zip(exact, rounded, strict=True) if a["score"] > CONFIDENT]
         print(f"{arguments.model}: FP32's best class on {sum(same)} of {len(same)} confident crops")
     else:
-        before, after = (average_precision(arguments, results) for results in (exact, rounded))
+        names = {picture.name for picture in (pictures if arguments.halves == 2 else pictures[1::2])}
+        before, after = (average_precision(arguments, results, names) for results in (exact, rounded))
         print(f"{arguments.model}: AP {before:.4f} in fp32, {after:.4f} in {arguments.precision}")
 
 

@@ -200,8 +200,8 @@ graph::Port port_of(const TensorInfo& tensor, bool dynamic_batch) {
   return port;
 }
 
-ProgramPointer save_in_vendor_format(const ModelFile& file, const Profile& profile, EngineOptions options,
-                                     const backends::Backend& backend, const std::filesystem::path& path) {
+EngineOptions options_for_vendor(const ModelFile& file, const Profile& profile, EngineOptions options,
+                                 const backends::Backend& backend, const std::filesystem::path& path) {
   const backends::VendorFormat& format = *backend.vendor_format;
   if (options.device == "auto") options.device = backend.name;
   if (backends::parse_device(options.device).backend != backend.name) {
@@ -212,15 +212,7 @@ ProgramPointer save_in_vendor_format(const ModelFile& file, const Profile& profi
     fail("the batch of {} is fixed at 1, so {} of it cannot take {}", file.path().string(), format.description,
          profile.max_batch);
   }
-  ProgramPointer program = load_on_chosen_device(file, profile, options).program;
-  write_file(path, format.bytes_of(program->serialize()));
-  return program;
-}
-
-Profile fully_tuned_profile(const ModelFile& file, const EngineOptions& options) {
-  Profile profile = make_profile(file, options);
-  profile.tunes_fully = true;
-  return profile;
+  return options;
 }
 
 }  // namespace
@@ -236,10 +228,6 @@ ProgramPointer load_program(const ModelFile& file, const EngineOptions& options,
   return load_on_chosen_device(file, profile, options).program;
 }
 
-ProgramPointer tuned_program(const ModelFile& file, const EngineOptions& options) {
-  return load_on_chosen_device(file, fully_tuned_profile(file, options), options).program;
-}
-
 const backends::Backend* vendor_of(const std::filesystem::path& path) {
   for (const backends::Backend* backend : backends::all()) {
     if (backend->vendor_format != nullptr && backend->vendor_format->is_named_by(path)) return backend;
@@ -247,34 +235,41 @@ const backends::Backend* vendor_of(const std::filesystem::path& path) {
   return nullptr;
 }
 
-ProgramPointer save_engine(const ModelFile& file, const EngineOptions& options,
-                           const std::map<std::string, std::string>& metadata, const std::filesystem::path& path) {
-  const graph::Model model = file.model();
-  const Profile profile = fully_tuned_profile(file, options);
-  if (const backends::Backend* vendor = vendor_of(path))
-    return save_in_vendor_format(file, profile, options, *vendor, path);
-  const auto [program, target, program_batch] = load_on_chosen_device(file, profile, options);
-  const backends::Description& built = program->description();
-  const std::string program_bytes = program->serialize();
-  const std::string model_bytes = model.serialize();
+TunedEngine::TunedEngine(const ModelFile& file, const EngineOptions& options, std::filesystem::path path)
+    : model_(file.model()), profile_(make_profile(file, options)), path_(std::move(path)) {
+  profile_.tunes_fully = true;
+  const backends::Backend* vendor = vendor_of(path_);
+  Loaded loaded = load_on_chosen_device(
+      file, profile_, vendor != nullptr ? options_for_vendor(file, profile_, options, *vendor, path_) : options);
+  program_ = std::move(loaded.program);
+  target_ = std::move(loaded.target);
+  program_batch_ = loaded.program_batch;
+}
+
+void TunedEngine::save(const std::map<std::string, std::string>& metadata) const {
+  std::string program_bytes = program_->serialize();
+  if (const backends::Backend* vendor = vendor_of(path_)) {
+    return write_file(path_, vendor->vendor_format->bytes_of(std::move(program_bytes)));
+  }
+  const backends::Description& built = program_->description();
+  const std::string model_bytes = model_.serialize();
   EngineFile engine{.metadata = metadata,
-                    .precision = profile.precision,
+                    .precision = profile_.precision,
                     .max_batch = built.max_batch,
-                    .target = target,
+                    .target = target_,
                     .program_precision = built.precision,
-                    .program_batch = program_batch,
+                    .program_batch = program_batch_,
                     .weight_bytes = built.weight_bytes,
                     .arena_bytes = built.arena_bytes,
                     .program = program_bytes,
                     .model = model_bytes};
   for (std::size_t i = 0; i < built.inputs.size(); ++i) {
-    engine.inputs.push_back(port_of(built.inputs[i], profile.batched[i] && !profile.exceeds_fixed_batch));
+    engine.inputs.push_back(port_of(built.inputs[i], profile_.batched[i] && !profile_.exceeds_fixed_batch));
   }
   for (const TensorInfo& output : built.outputs) {
-    engine.outputs.push_back(port_of(output, output.batched && !profile.exceeds_fixed_batch && output.shape[0] == 1));
+    engine.outputs.push_back(port_of(output, output.batched && !profile_.exceeds_fixed_batch && output.shape[0] == 1));
   }
-  write_engine_file(path, engine);
-  return program;
+  write_engine_file(path_, engine);
 }
 
 }  // namespace saccade::engine

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <random>
+#include <regex>
 
 #include "backends/views.hpp"
 #include "core/tensor.hpp"
@@ -107,6 +108,18 @@ Timing time_network(int runs, const std::shared_ptr<const backends::Program>& pr
   }
   return time_calls(
       runs, [&] { context.run(); }, on_run);
+}
+
+std::map<std::string, double> time_by_layer(const backends::Program& program) {
+  // The compiler names a kernel of siblings "a + b", and one of a chain "a > b".
+  const std::regex joint(" [+>] ");
+  std::map<std::string, double> times;
+  for (const backends::LayerTime& kernel : program.create_execution()->time_layers(program.description().max_batch)) {
+    const std::vector<std::string> names(std::sregex_token_iterator(kernel.name.begin(), kernel.name.end(), joint, -1),
+                                         {});
+    for (const std::string& name : names) times[name] += kernel.microseconds / static_cast<double>(names.size());
+  }
+  return times;
 }
 
 }  // namespace saccade::engine

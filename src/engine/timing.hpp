@@ -2,6 +2,8 @@
 
 #include <chrono>
 #include <functional>
+#include <map>
+#include <string>
 #include <vector>
 
 #include "backends/backend.hpp"
@@ -29,5 +31,9 @@ Timing time_calls(int runs, const std::function<void()>& call, const OnRun& on_r
 
 /// The same for a network alone, on random inputs that are already on its device. A GPU is timed by its own events.
 Timing time_network(int runs, const std::shared_ptr<const backends::Program>& program, int batch, const OnRun& on_run);
+
+/// The microseconds of each of the model's layers at the largest batch, by name. A kernel's are shared evenly among the
+/// layers that it computes. Only where Program::records().
+std::map<std::string, double> time_by_layer(const backends::Program& program);
 
 }  // namespace saccade::engine

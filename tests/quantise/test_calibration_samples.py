@@ -158,3 +158,28 @@ def test_python_tells_progress_and_may_cancel(classifier, pictures, tmp_path):
     assert ("calibrating", 7, 8) in steps
     assert (report.device, report.precision, report.calibration.quantised_layers) == ("cpu", "int8", 2)
     assert library.build(classifier, tmp_path / "floats.engine", "cpu") == ("cpu", "fp32", 1, None)
+
+
+def test_a_detector_that_finds_nothing_cannot_be_measured(build, pictures, tmp_path):
+    m = Maker()
+    features = m.GlobalAveragePool(conv(m, m.Relu(conv(m, m.input(1, 3, 32, 32), 3, WIDTH)), WIDTH, 60))
+    rows = np.tile(np.float32([4, 4, 20, 20, 0.01, 0]), (1, 10, 1))
+    found = m.Add(m.Mul(m.Tanh(m.Reshape(features, [1, 10, 6])), np.float32([2, 2, 2, 2, 0.01, 0])), rows)
+    onnx.save(m.model(found), tmp_path / "detector.onnx")
+    (tmp_path / "detector.json").write_text('{"family": "end-to-end", "scale": "1/255", "labels": ["thing"]}')
+    assert "finds next to nothing" in build(tmp_path / "detector.onnx", pictures, status=1).stderr
+    assert "1 of 2 layers" in build(tmp_path / "detector.onnx", pictures, "--agreement", 0.9).stdout
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp8"])
+def test_the_report_is_of_the_gpu_that_was_built_for(saccade, cuda_env, tmp_path, precision):
+    m = Maker()
+    model = m.model(conv(m, m.Relu(conv(m, m.input(1, WIDTH, 4, 4), WIDTH, WIDTH)), WIDTH, WIDTH))
+    model, samples = save_with_samples(tmp_path, model, 9)
+    flags = "--precision", precision, "--calibration", samples, "--agreement", 0.9, "--device", "cuda", "--json"
+    report = json.loads(saccade("build", model, "-o", tmp_path / "model.engine", *flags, env=cuda_env).stdout)
+    assert (report["device"], report["precision"]) == ("cuda:0", precision)
+    measured = report["calibration"]
+    assert 0.9 < measured["agreement"] < 0.999
+    assert [layer["reason"] for layer in measured["float_layers"]] in ([], ["faster in floats"])
+    assert measured["quantised_layers"] + len(measured["float_layers"]) == 2

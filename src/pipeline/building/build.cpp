@@ -1,5 +1,6 @@
 #include "saccade/build.hpp"
 
+#include <future>
 #include <nlohmann/json.hpp>
 
 #include "backends/table.hpp"
@@ -18,7 +19,7 @@ namespace saccade {
 namespace {
 
 namespace fs = std::filesystem;
-namespace quantise = graph::quantise;
+using graph::quantise::Format;
 using ProgramPointer = std::shared_ptr<const backends::Program>;
 
 void check_options(const BuildOptions& options) {
@@ -32,6 +33,11 @@ void check_options(const BuildOptions& options) {
     fail_usage("the agreement must be at least 0 and below 1, as in 0.95, not {}", *options.agreement);
   }
 }
+
+struct TimedEngine {
+  engine::TunedEngine tuned;
+  double microseconds;
+};
 
 class Build {
  public:
@@ -52,39 +58,56 @@ class Build {
   }
 
   BuildReport run() {
-    if (!source_) {
-      tasks::take_sizes_from_card(file_, engine_);
-      const std::optional<Precision> quantised = quantise::quantised_precision(file_.model());
-      return report_of(*write(file_, quantised.has_value()), quantised);
-    }
-    engine_.precision = Precision::Default;
-    const tasks::Calibration calibration = calibrate();
-    progress_("building", 0, 0);
-    const ProgramPointer program = write(engine::ModelFile(calibration.model()), true);
-    BuildReport report = report_of(*program, options_.engine.precision);
-    measure_speed(program, report.calibration.emplace(calibration.report(program)));
-    return report;
+    if (source_) return quantise();
+    tasks::take_sizes_from_card(file_, engine_);
+    return save(engine::TunedEngine(file_, engine_, output_));
   }
 
  private:
   static inline const std::string kCard{tasks::kCardMetadataKey};
 
-  static BuildReport report_of(const backends::Program& program, std::optional<Precision> quantised) {
-    const backends::Description& built = program.description();
-    return {built.device, quantised.value_or(built.precision), built.max_batch};
-  }
-
   [[nodiscard]] bool names_onnx() const { return media::has_extension(output_, {".onnx"}); }
 
   /// What other runtimes will read has symmetric activations, as TensorRT needs.
-  [[nodiscard]] quantise::Format format() const {
-    if (options_.engine.precision == Precision::Fp8) return quantise::Format::Fp8;
+  [[nodiscard]] Format format() const {
+    if (options_.engine.precision == Precision::Fp8) return Format::Fp8;
     const bool is_for_others =
         names_onnx() || engine::vendor_of(output_) != nullptr || engine_.device.starts_with("tensorrt");
-    return is_for_others ? quantise::Format::Int8 : quantise::Format::Uint8;
+    return is_for_others ? Format::Int8 : Format::Uint8;
   }
 
-  tasks::Calibration calibrate() {
+  BuildReport quantise() {
+    engine_.precision = Precision::Default;
+    auto [samples, judge] = read_samples();
+    // A GPU tunes the float model, which is only there to be timed, while the CPU calibrates.
+    auto tuning = std::async(std::launch::async, [this] { return program_in_floats(engine_.device); });
+    tasks::Calibration calibration(file_.model(), std::move(samples), std::move(judge), format(), options_.agreement,
+                                   progress_);
+    progress_("building in floats, to compare", 0, 0);
+    ProgramPointer in_floats = tuning.get();
+    TimedEngine best = build_timed(calibration);
+    const backends::Description& built = best.tuned.program()->description();
+    if (in_floats->description().device != built.device) in_floats = program_in_floats(built.device);
+    const double float_microseconds = microseconds_of(in_floats);
+    if (best.microseconds > float_microseconds && in_floats->records()) {
+      tasks::Calibration fewer = calibration;
+      if (fewer.keep_in_floats(engine::time_by_layer(*best.tuned.program()), engine::time_by_layer(*in_floats))) {
+        if (TimedEngine other = build_timed(fewer); other.microseconds < best.microseconds) {
+          best = std::move(other);
+          calibration = std::move(fewer);
+        }
+      }
+    }
+    CalibrationReport measured = calibration.report(best.tuned.program());
+    measured.microseconds = best.microseconds;
+    measured.float_microseconds = float_microseconds;
+    measured.float_precision = in_floats->description().precision;
+    BuildReport report = save(best.tuned);
+    report.calibration = std::move(measured);
+    return report;
+  }
+
+  std::pair<tasks::Samples, tasks::Judge> read_samples() {
     for (const std::string& device : {std::string("cpu"), engine_.device}) {
       if (device != "auto") backends::require(backends::parse_device(device));
     }
@@ -109,8 +132,7 @@ class Build {
       fail("calibration feeds {} one picture at a time: set the batch with --max-batch, not --shape",
            file_.path().string());
     }
-    return {file_.model(), std::move(samples), feed ? feed->judge() : tasks::Judge(),
-            format(),      options_.agreement, progress_};
+    return {std::move(samples), feed ? feed->judge() : tasks::Judge()};
   }
 
   /// Families are told apart by their graphs and outputs too, and quantising changes both.
@@ -120,26 +142,33 @@ class Build {
     metadata_[kCard] = card.dump();
   }
 
-  ProgramPointer write(const engine::ModelFile& file, bool is_quantised) const {
-    if (!is_quantised || !names_onnx()) return engine::save_engine(file, engine_, metadata_, output_);
-    ProgramPointer program = engine::tuned_program(file, engine_);
-    write_file(output_, quantise::with_metadata(file.model(), metadata_).serialize());
-    return program;
+  [[nodiscard]] ProgramPointer program_in_floats(const std::string& device) const {
+    EngineOptions options = engine_;
+    options.device = device;
+    options.on_notice = nullptr;
+    return engine::TunedEngine(file_, options, output_).program();
   }
 
-  void measure_speed(const ProgramPointer& program, CalibrationReport& report) const {
-    progress_("building in floats, to compare", 0, 0);
-    EngineOptions options = engine_;
-    options.device = program->description().device;
-    options.on_notice = nullptr;
-    const ProgramPointer in_floats = engine::tuned_program(file_, options);
-    const auto time = [&](const ProgramPointer& timed) {
-      const auto tell = [&](int done, int total) { progress_("timing", done, total); };
-      return engine::time_network(0, timed, program->description().max_batch, tell).median;
-    };
-    report.microseconds = time(program);
-    report.float_microseconds = time(in_floats);
-    report.float_precision = in_floats->description().precision;
+  [[nodiscard]] double microseconds_of(const ProgramPointer& program) const {
+    const auto tell = [&](int done, int total) { progress_("timing", done, total); };
+    return engine::time_network(0, program, program->description().max_batch, tell).median;
+  }
+
+  [[nodiscard]] TimedEngine build_timed(const tasks::Calibration& calibration) const {
+    progress_("building", 0, 0);
+    const engine::TunedEngine built(engine::ModelFile(calibration.model()), engine_, output_);
+    return {built, microseconds_of(built.program())};
+  }
+
+  [[nodiscard]] BuildReport save(const engine::TunedEngine& built) const {
+    const std::optional<Precision> quantised = graph::quantise::quantised_precision(built.model());
+    if (quantised && names_onnx()) {
+      write_file(output_, graph::quantise::with_metadata(built.model(), metadata_).serialize());
+    } else {
+      built.save(metadata_);
+    }
+    const backends::Description& description = built.program()->description();
+    return {description.device, quantised.value_or(description.precision), description.max_batch};
   }
 
   const BuildOptions& options_;

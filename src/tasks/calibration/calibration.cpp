@@ -53,75 +53,66 @@ double benefit_of(const quantise::Placement& placement, const quantise::Group& g
 
 Calibration::Calibration(const graph::Model& model, Samples samples, Judge judge, quantise::Format format,
                          std::optional<double> agreement, Progress progress)
-    : samples_(std::move(samples)),
+    : samples_(std::make_shared<const Samples>(std::move(samples))),
       judge_(std::move(judge)),
       progress_(std::move(progress)),
-      report_{.calibration_samples = static_cast<int>(samples_.calibration.size()),
-              .held_out_samples = static_cast<int>(samples_.held_out.size()),
-              .wanted_agreement = agreement.value_or(judge_.usual_agreement())} {
-  for (const Tensor& input : samples_.calibration[0]) shapes_.push_back(input.shape);
-  quantise::Quantiser quantiser(model, shapes_, format, report_.calibration_samples);
-  run_held_out_exactly(model);
+      wanted_agreement_(agreement.value_or(judge_.usual_agreement())) {
+  for (const Tensor& input : samples_->calibration[0]) shapes_.push_back(input.shape);
+  quantise::Quantiser quantiser(model, shapes_, format, static_cast<int>(samples_->calibration.size()));
+  run_held_out_exactly(model, agreement.has_value());
   observe(quantiser);
   progress_("rounding weights", 0, 0);
-  const quantise::Rounded rounded = std::move(quantiser).finish();
-  const std::vector<bool> chosen = choose_groups(rounded);
-  for (const quantise::Layer& layer : rounded.placement.layers) {
-    if (chosen[layer.group]) {
-      ++report_.quantised_layers;
-      report_.quantised_share += layer.macs / rounded.placement.macs;
-    } else {
-      report_.float_layers.push_back({layer.name, "sensitive"});
-    }
-  }
-  if (report_.quantised_layers == 0) {
+  rounded_ = std::make_shared<const quantise::Rounded>(std::move(quantiser).finish());
+  reasons_.resize(rounded_->placement.groups.size());
+  if (wanted_agreement_ > 0) keep_sensitive_groups_in_floats();
+  if (!quantises_any()) {
     fail(
-        "{} cannot be quantised: rounding even its least sensitive layer takes its results' agreement with FP32's "
-        "below "
-        "{:.1f}% (--agreement)",
-        model.name(), 100 * report_.wanted_agreement);
+        "{} cannot be quantised: with even one layer in 8 bits, its results agree with FP32's by less than {:.4g}% "
+        "(--agreement)",
+        model.name(), 100 * wanted_agreement_);
   }
-  std::ranges::copy(rounded.placement.unsuited, std::back_inserter(report_.float_layers));
-  quantised_ = quantise::write_qdq(rounded, chosen);
-  samples_.calibration.clear();
 }
 
-void Calibration::run_held_out_exactly(const graph::Model& model) {
-  exact_.resize(samples_.held_out.size());
-  std::vector<Agreement> weights(exact_.size());
-  run_jobs(cpu_program_for(model, shapes_, Aim::Throughput), exact_.size(), "running in FP32", progress_,
+void Calibration::run_held_out_exactly(const graph::Model& model, bool may_compare_tensors) {
+  std::vector<Tensors> exact(samples_->held_out.size());
+  std::vector<Agreement> weights(exact.size());
+  run_jobs(cpu_program_for(model, shapes_, Aim::Throughput), exact.size(), "running in FP32", progress_,
            [&](std::size_t sample, SampleRunner& runner) {
-             exact_[sample] = runner.copy_of_run(samples_.held_out[sample]);
-             weights[sample] = judge_.compare(exact_[sample], exact_[sample]);
+             exact[sample] = runner.copy_of_run(samples_->held_out[sample]);
+             weights[sample] = judge_.compare(exact[sample], exact[sample]);
            });
-  if (total_of(weights).weight < kLeastWeight) {
+  exact_ = std::make_shared<const std::vector<Tensors>>(std::move(exact));
+  if (total_of(weights).weight >= kLeastWeight) return;
+  if (!may_compare_tensors) {
     fail(
         "{} finds next to nothing in the calibration samples, so its accuracy cannot be measured: give it some like "
-        "those that it will see",
+        "those that it will see, or set an --agreement for its raw outputs",
         model.name());
   }
+  judge_ = Judge();
 }
 
 void Calibration::observe(quantise::Quantiser& quantiser) const {
   const trace::Span span("calibrate");
   SampleRunner runner(cpu_program_for(quantiser.tapped_model(), shapes_, Aim::Latency));
-  for (std::size_t sample = 0; sample < samples_.calibration.size(); ++sample) {
-    progress_("calibrating", sample, samples_.calibration.size());
-    quantiser.observe(runner.run(samples_.calibration[sample]));
+  for (std::size_t sample = 0; sample < samples_->calibration.size(); ++sample) {
+    progress_("calibrating", sample, samples_->calibration.size());
+    quantiser.observe(runner.run(samples_->calibration[sample]));
   }
 }
 
 double Calibration::agreement_of(const std::shared_ptr<const backends::Program>& program, std::string_view step) const {
   const trace::Span span("measure agreement");
-  std::vector<Agreement> parts(exact_.size());
+  std::vector<Agreement> parts(exact_->size());
   run_jobs(program, parts.size(), step, progress_, [&](std::size_t sample, SampleRunner& runner) {
-    parts[sample] = judge_.compare(exact_[sample], runner.copy_of_run(samples_.held_out[sample]));
+    parts[sample] = judge_.compare((*exact_)[sample], runner.copy_of_run(samples_->held_out[sample]));
   });
   return total_of(parts).value();
 }
 
 /// The square of what each group alone takes from the agreement, as independent errors add in squares.
-std::vector<double> Calibration::sensitivities(const quantise::Rounded& rounded) const {
+std::vector<double> Calibration::sensitivities() const {
+  const quantise::Rounded& rounded = *rounded_;
   const trace::Span span("probe layers");
   const std::vector<quantise::Group>& groups = rounded.placement.groups;
   const Tensor no_amounts = Tensor::zeros(DType::Float32, {std::ssize(groups)});
@@ -134,10 +125,10 @@ std::vector<double> Calibration::sensitivities(const quantise::Rounded& rounded)
     Tensors outputs;
     double weight = 0;
   };
-  std::vector<Reference> references(std::min(samples_.calibration.size(), kCandidatesForProbes));
+  std::vector<Reference> references(std::min(samples_->calibration.size(), kCandidatesForProbes));
   run_jobs(probe, references.size(), "choosing samples", progress_, [&](std::size_t index, SampleRunner& runner) {
     Reference& reference = references[index];
-    reference.inputs = &samples_.calibration[index * samples_.calibration.size() / references.size()];
+    reference.inputs = &samples_->calibration[index * samples_->calibration.size() / references.size()];
     reference.outputs = runner.copy_of_run(*reference.inputs, &no_amounts);
     reference.weight = judge_.compare(reference.outputs, reference.outputs).weight;
   });
@@ -162,23 +153,20 @@ std::vector<double> Calibration::sensitivities(const quantise::Rounded& rounded)
 }
 
 /// Orders the groups by what they cost for what they save, and bisects for the fewest that must stay in floats.
-std::vector<bool> Calibration::choose_groups(const quantise::Rounded& rounded) const {
-  const quantise::Placement& placement = rounded.placement;
+void Calibration::keep_sensitive_groups_in_floats() {
+  const quantise::Placement& placement = rounded_->placement;
   std::vector<std::size_t> order(placement.groups.size());
   std::iota(order.begin(), order.end(), 0);
-  const auto all_but_first = [&](std::size_t count) {
-    std::vector<bool> chosen(order.size(), true);
-    for (const std::size_t group : std::span(order).first(count)) chosen[group] = false;
-    return chosen;
+  const auto keep_first = [&](std::size_t count) {
+    for (std::size_t rank = 0; rank < order.size(); ++rank) reasons_[order[rank]] = rank < count ? "sensitive" : "";
   };
   const auto falls_short = [&](std::size_t count) {
-    const auto program = cpu_program_for(quantise::write_qdq(rounded, all_but_first(count)), shapes_, Aim::Throughput);
-    const double agreement =
-        agreement_of(program, fmt::format("trying {} of {} tensors in 8 bits", order.size() - count, order.size()));
-    return agreement < report_.wanted_agreement;
+    keep_first(count);
+    const std::string step = fmt::format("trying {} of {} tensors in 8 bits", order.size() - count, order.size());
+    return agreement_of(cpu_program_for(model(), shapes_, Aim::Throughput), step) < wanted_agreement_;
   };
-  if (!falls_short(0)) return all_but_first(0);
-  const std::vector<double> losses = sensitivities(rounded);
+  if (!falls_short(0)) return;
+  const std::vector<double> losses = sensitivities();
   std::ranges::stable_sort(order, std::greater(), [&](std::size_t group) {
     return losses[group] / benefit_of(placement, placement.groups[group]);
   });
@@ -188,12 +176,50 @@ std::vector<bool> Calibration::choose_groups(const quantise::Rounded& rounded) c
     const std::size_t middle = std::midpoint(too_few, enough);
     (falls_short(middle) ? too_few : enough) = middle;
   }
-  return all_but_first(enough);
+  keep_first(enough);
+}
+
+bool Calibration::keep_in_floats(const LayerTimes& quantised, const LayerTimes& in_floats) {
+  const quantise::Placement& placement = rounded_->placement;
+  std::vector<double> savings(reasons_.size());
+  for (const quantise::Layer& layer : placement.layers) {
+    if (quantised.contains(layer.name) && in_floats.contains(layer.name)) {
+      savings[layer.group] += in_floats.at(layer.name) - quantised.at(layer.name);
+    }
+  }
+  const std::vector<bool> before = chosen_groups();
+  for (std::size_t group = 0; group < reasons_.size(); ++group) {
+    if (before[group] && savings[group] < 0) reasons_[group] = "faster in floats";
+  }
+  return chosen_groups() != before && quantises_any();
+}
+
+std::vector<bool> Calibration::chosen_groups() const {
+  std::vector<bool> chosen;
+  for (const std::string_view reason : reasons_) chosen.push_back(reason.empty());
+  return chosen;
+}
+
+bool Calibration::quantises_any() const {
+  return std::ranges::any_of(rounded_->placement.layers,
+                             [&](const quantise::Layer& layer) { return reasons_[layer.group].empty(); });
 }
 
 CalibrationReport Calibration::report(const std::shared_ptr<const backends::Program>& program) const {
-  CalibrationReport report = report_;
-  report.agreement = agreement_of(program, "measuring the engine");
+  CalibrationReport report{.calibration_samples = static_cast<int>(samples_->calibration.size()),
+                           .held_out_samples = static_cast<int>(samples_->held_out.size()),
+                           .agreement = agreement_of(program, "measuring the engine"),
+                           .wanted_agreement = wanted_agreement_};
+  const quantise::Placement& placement = rounded_->placement;
+  for (const quantise::Layer& layer : placement.layers) {
+    if (const std::string_view reason = reasons_[layer.group]; !reason.empty()) {
+      report.float_layers.push_back({layer.name, std::string(reason)});
+    } else {
+      ++report.quantised_layers;
+      report.quantised_share += layer.macs / placement.macs;
+    }
+  }
+  std::ranges::copy(placement.unsuited, std::back_inserter(report.float_layers));
   return report;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -22,25 +24,34 @@ class Calibration {
               std::optional<double> agreement, Progress progress);
 
   /// In QDQ form.
-  [[nodiscard]] const graph::Model& model() const { return *quantised_; }
+  [[nodiscard]] graph::Model model() const { return graph::quantise::write_qdq(*rounded_, chosen_groups()); }
+
+  using LayerTimes = std::map<std::string, double>;
+  /// Leaves in floats the layers that are faster so. False if there are none, or no others.
+  bool keep_in_floats(const LayerTimes& quantised, const LayerTimes& in_floats);
+
   /// With the agreement of a program that was built from model(), and without its times.
   [[nodiscard]] CalibrationReport report(const std::shared_ptr<const backends::Program>& program) const;
 
  private:
-  void run_held_out_exactly(const graph::Model& model);
+  void run_held_out_exactly(const graph::Model& model, bool may_compare_tensors);
   void observe(graph::quantise::Quantiser& quantiser) const;
   [[nodiscard]] double agreement_of(const std::shared_ptr<const backends::Program>& program,
                                     std::string_view step) const;
-  [[nodiscard]] std::vector<double> sensitivities(const graph::quantise::Rounded& rounded) const;
-  [[nodiscard]] std::vector<bool> choose_groups(const graph::quantise::Rounded& rounded) const;
+  [[nodiscard]] std::vector<double> sensitivities() const;
+  void keep_sensitive_groups_in_floats();
+  [[nodiscard]] std::vector<bool> chosen_groups() const;
+  [[nodiscard]] bool quantises_any() const;
 
-  Samples samples_;
+  // What is large is shared, so that copies are cheap.
+  std::shared_ptr<const Samples> samples_;
+  std::shared_ptr<const std::vector<Tensors>> exact_;  ///< FP32's outputs for the samples that are held out.
+  std::shared_ptr<const graph::quantise::Rounded> rounded_;
   std::vector<Shape> shapes_;
   Judge judge_;
   Progress progress_;
-  std::vector<Tensors> exact_;  ///< FP32's outputs for the samples that are held out.
-  std::optional<graph::Model> quantised_;
-  CalibrationReport report_;
+  double wanted_agreement_;
+  std::vector<std::string_view> reasons_;  ///< For each group, why it stays in floats. Empty if it does not.
 };
 
 }  // namespace saccade::tasks

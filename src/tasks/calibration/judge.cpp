@@ -19,8 +19,9 @@ constexpr int kMostCounterparts = 1000;
 /// A keypoint that moves by a hundredth of its person's size then costs as much as a box that does.
 constexpr double kKeypointReach = 0.25;
 
+/// At these, trained models have kept their AP and their best class: see docs/performance.md.
 constexpr double kAgreementOfPlaces = 0.93;
-constexpr double kAgreementOfClasses = 0.9;
+constexpr double kAgreementOfClasses = 0.85;
 constexpr double kAgreementOfTensors = 0.95;
 
 double likeness_of_values(const std::vector<float>& exact, const std::vector<float>& rounded) {
