@@ -59,7 +59,8 @@ def test_ap(run, shared, name, kind, ap):
     scorer.evaluate()
     scorer.accumulate()
     scorer.summarize()
-    assert scorer.stats[0] == pytest.approx(ap, abs=0.01)
+    # In a quantised network one flipped rounding spreads, so even ONNX Runtime's own paths differ.
+    assert scorer.stats[0] == pytest.approx(ap, abs=0.025 if "int8" in name else 0.01)
 
 
 def test_turned_boxes_in_a_harbour(run, shared):
