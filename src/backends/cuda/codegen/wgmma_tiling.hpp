@@ -51,7 +51,7 @@ struct WgmmaTiling {
 // What a multiprocessor of an H100 does in a cycle, while all of them are at work.
 inline double multiply_adds_per_cycle(const graph::GemmStep& step) { return step.input.quantisation ? 4096 : 2048; }
 constexpr double kL2BytesPerCycle = 44;
-/// Each slot's barriers are initialised by a thread of their own, and a block has at least 160.
+/// Each slot's barriers take time to initialise.
 constexpr int kMostSlots = 64;
 
 /// The corners of the box that an im2col copy's windows start in, as x then y.

@@ -4,6 +4,9 @@
 #include "gpu/ptx_hopper.cuh"
 #include "kernels/scalar.cuh"
 
+/// The warp's number, in a form that the compiler knows to be the same in all of its lanes.
+SACCADE_DEVICE int uniform_warp() { return __shfl_sync(kAllLanes, threadIdx.x / 32, 0); }
+
 /// One thread's position in a ring. Each slot has a barrier that says it is full, and one that says it is free.
 struct Ring {
   static constexpr int kBarrierBytes = 16;
@@ -20,11 +23,17 @@ struct Ring {
   SACCADE_DEVICE u32 end() const { return data + slots * slot_size; }
   SACCADE_DEVICE u32 end_of_barriers() const { return full + slots * kBarrierBytes; }
 
-  /// For all threads of the block. A slot is free once `readers` have handed it back.
-  SACCADE_DEVICE void initialise(u32 readers) const {
-    if (threadIdx.x >= static_cast<u32>(slots)) return;
-    barrier_init(full + threadIdx.x * kBarrierBytes, 1);
-    barrier_init(free() + threadIdx.x * kBarrierBytes, readers);
+  /// For all threads of the block. A slot is free once `readers` have handed it back. A warp initialises one barrier at
+  /// a time, however many of its lanes ask, so the first `readers` warps share out the slots.
+  SACCADE_DEVICE void initialise(int readers) const {
+    const int warp = uniform_warp();
+    if (warp < readers && elect_one()) {
+#pragma unroll 1
+      for (int slot = warp; slot < slots; slot += readers) {
+        barrier_init(full + slot * kBarrierBytes, 1);
+        barrier_init(free() + slot * kBarrierBytes, readers);
+      }
+    }
   }
 
   SACCADE_DEVICE void begin_filling(u32 bytes) const {
@@ -83,7 +92,8 @@ class Turns {
   static constexpr int kBytes = 32;
 
   SACCADE_DEVICE static void initialise(u32 barriers) {
-    if (threadIdx.x < Warpgroups) barrier_init(barriers + threadIdx.x * 8, 4);
+    // The last warp of each warpgroup, which has the fewest slots of rings to initialise.
+    if (threadIdx.x % 128 == 96 && threadIdx.x < Warpgroups * 128) barrier_init(barriers + threadIdx.x / 128 * 8, 4);
   }
 
   /// A new barrier counts as having ended a phase of parity 1, which gives the first warpgroup its first turn.
@@ -106,7 +116,7 @@ class Turns {
 /// `Registers` is 0, those warps are a whole warpgroup, which leaves that many registers to each consumer.
 template <int Warpgroups, int Registers, typename Consume, typename Produce>
 SACCADE_DEVICE void run_roles(Consume consume, Produce produce) {
-  const int warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);
+  const int warp = uniform_warp();
   if (warp < Warpgroups * 4) {
     if constexpr (Registers != 0) grow_registers<Registers>();
     consume(warp);
