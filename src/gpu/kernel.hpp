@@ -55,6 +55,9 @@ struct Launch {
   unsigned shared_bytes = 0;
   unsigned cluster = 1;  ///< Blocks per cluster, along x.
   std::vector<std::byte> arguments;
+  bool is_urgent = false;  ///< In a graph, its blocks start before those of other branches.
+  /// In a graph, it may start once the kernels before it have, without waiting for their release_dependents().
+  bool starts_early = false;
 };
 
 template <typename Arguments>

@@ -153,8 +153,14 @@ void GraphBuilder::launch(const Launch& launch) {
     const CUlaunchAttribute cluster = cluster_attribute(launch);
     check_launch(driver().cuGraphKernelNodeSetAttribute(node, cluster.id, &cluster.value), launch);
   }
+  if (launch.is_urgent) {
+    // One step above the default, which leaves an UrgentStream ahead. Every GPU that the kernels run on has that many.
+    const CUlaunchAttributeValue urgent{.priority = -1};
+    check_launch(driver().cuGraphKernelNodeSetAttribute(node, CU_LAUNCH_ATTRIBUTE_PRIORITY, &urgent), launch);
+    has_priorities_ = true;
+  }
   kernels_.push_back(launch.kernel);
-  append(node);
+  append(node, launch.starts_early);
 }
 
 void GraphBuilder::copy(void* destination, const void* source, std::size_t bytes) {
@@ -195,16 +201,17 @@ void GraphBuilder::run_on(std::uint64_t condition, Repeat repeat, const std::fun
   GraphBuilder body(*device_, {graph_, parameters.conditional.phGraph_out[0]});  // The node owns it.
   record(body);
   kernels_.insert(kernels_.end(), body.kernels_.begin(), body.kernels_.end());
+  has_priorities_ = has_priorities_ || body.has_priorities_;
 }
 
-void GraphBuilder::append(Node node) {
+void GraphBuilder::append(Node node, bool starts_early) {
   auto* child = static_cast<CUgraphNode>(node);
   for (auto entry = frontier_.begin(); entry != frontier_.end(); ++entry) {
     if (std::find(frontier_.begin(), entry, *entry) != entry) continue;  // The driver refuses an edge twice.
     auto* parent = static_cast<CUgraphNode>(*entry);
     CUgraphEdgeData edge{};
     if (overlaps_kernels(*device_) && is_kernel_node(parent) && is_kernel_node(child)) {
-      edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
+      edge.from_port = starts_early ? CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER : CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
       edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
     }
     SACCADE_CUDA_CALL(cuGraphAddDependencies_v2, static_cast<CUgraph>(graph_.get()), &parent, &child, &edge, 1);
@@ -215,7 +222,8 @@ void GraphBuilder::append(Node node) {
 Graph GraphBuilder::instantiate() const {
   device_->make_current();
   CUgraphExec executable = nullptr;
-  SACCADE_CUDA_CALL(cuGraphInstantiateWithFlags, &executable, static_cast<CUgraph>(graph_.get()), 0);
+  SACCADE_CUDA_CALL(cuGraphInstantiateWithFlags, &executable, static_cast<CUgraph>(graph_.get()),
+                    has_priorities_ ? CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY : 0);
   Graph graph;
   graph.kernels_ = kernels_;
   graph.executable_ = share(*device_, executable, driver().cuGraphExecDestroy);

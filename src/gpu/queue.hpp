@@ -102,12 +102,13 @@ class GraphBuilder final : public Queue {
 
  private:
   GraphBuilder(const Device& device, std::shared_ptr<void> graph) : device_(&device), graph_(std::move(graph)) {}
-  void append(Node node);
+  void append(Node node, bool starts_early = false);
 
   const Device* device_;
   std::shared_ptr<void> graph_;
   std::vector<Node> frontier_;
   std::vector<Kernel> kernels_;
+  bool has_priorities_ = false;  ///< Without any, a graph takes its stream's.
 };
 
 }  // namespace saccade::gpu

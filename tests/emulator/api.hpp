@@ -20,6 +20,7 @@ struct Settings {
   int driver_version;
   std::uint64_t seed;
   bool runs_timed_work;
+  bool overlaps_branches;
 
   [[nodiscard]] int shared_bytes_per_multiprocessor() const {
     if (capability < 80) return 64 << 10;

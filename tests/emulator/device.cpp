@@ -29,7 +29,8 @@ const Settings& settings() {
                                .memory_bytes = static_cast<std::size_t>(setting("MEMORY_MIB", 4096)) << 20,
                                .driver_version = setting("DRIVER_VERSION", CUDA_VERSION),
                                .seed = static_cast<std::uint64_t>(setting("SEED", 0)),
-                               .runs_timed_work = setting("RUN_TIMED", 0) != 0};
+                               .runs_timed_work = setting("RUN_TIMED", 0) != 0,
+                               .overlaps_branches = setting("OVERLAP", 0) != 0};
   return values;
 }
 

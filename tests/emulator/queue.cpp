@@ -312,6 +312,7 @@ CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNod
 
 CUresult cuGraphKernelNodeSetAttribute(CUgraphNode node, CUkernelNodeAttrID id, const CUkernelNodeAttrValue* value) {
   return api_call([&] {
+    if (node->kernel && id == CU_LAUNCH_ATTRIBUTE_PRIORITY) return;
     require(node->kernel && id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, "the emulator lacks this attribute");
     emulator::set_cluster(*node->kernel, *value);
     node->kernel->check();
@@ -385,7 +386,15 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, uns
 CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
   return api_call([&] {
     stream = emulator::or_default(stream);
-    for (const std::size_t node : emulator::random_topological_order(*graph)) stream->add(graph->work[node]);
+    std::vector<double> starts(graph->work.size(), stream->clock);
+    double end = stream->clock;
+    for (const std::size_t node : emulator::random_topological_order(*graph)) {
+      stream->add(graph->work[node]);
+      const double own_end = starts[node] + graph->work[node].microseconds;
+      for (const std::size_t child : graph->children[node]) starts[child] = std::max(starts[child], own_end);
+      end = std::max(end, own_end);
+    }
+    if (settings().overlaps_branches) stream->clock = end;
   });
 }
 

@@ -92,9 +92,10 @@ def engine_parts():
     tensor = {"name": "t0", "dtype": 0, "shape": [1, 4], "batched": True}
     pointer = {"position": 0, "address": {"space": 3, "port": 0, "offset": 0}}
     call = {"kernel": "k", "grid": [1, 1, 1], "threads": 32, "shared_bytes": 0, "cluster": 1}
-    call |= {"arguments": bytes(8), "pointers": [pointer], "maps": []}
+    call |= {"arguments": bytes(8), "pointers": [pointer], "maps": [], "starts_early": False}
     recipe = {"description": "", "module": 0, "calls": [call], "nms": None}
     layer = {"name": "", "work": "", "flops": 1e12, "bytes": 0.5, "recipe": recipe, "after": []}
+    layer |= {"is_8_bit": False, "is_urgent": False}
     blueprint = {
         "description": {"precision": 2, "inputs": [tensor], "outputs": [tensor], **sizes},
         "ragged": [],

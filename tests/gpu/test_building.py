@@ -1,6 +1,7 @@
 """What a build compiles, and what it takes from earlier ones. The emulator's seed decides which kernel is fastest."""
 
 import os
+import re
 import shutil
 
 import numpy as np
@@ -30,10 +31,14 @@ def kernels_in(cache):
     return {path.name for path in (cache / "kernels").iterdir() if b"EMULATE1" in path.read_bytes()[:40]}
 
 
+def tile_of(layer):
+    return re.search(r"mma (\S+ by \S+)", layer)[1]
+
+
 def test_later_builds_reuse_kernels_and_timings(saccade, tmp_path, cache, emulator_env):
     def run(side, seed):
         shutil.rmtree(cache / "engines", ignore_errors=True)
-        model, inputs = save_chain(tmp_path / f"{side}.onnx", side)
+        model, inputs = save_chain(tmp_path / "model.onnx", side)
         env = emulator_env | {"SACCADE_CACHE": str(cache), "SACCADE_EMULATOR_SEED": str(seed)}
         outputs, _ = run_model(saccade, tmp_path, model, inputs, "--device", "cuda", env=env)
         table = saccade("bench", model, "--device", "cuda", "--layers", "--runs", 1, env=env).stdout
@@ -47,8 +52,10 @@ def test_later_builds_reuse_kernels_and_timings(saccade, tmp_path, cache, emulat
     assert (same_layers, kernels_in(cache)) == (layers, kernels)
     np.testing.assert_equal(again, outputs)
 
-    run(44, seed=1)
-    assert len(kernels_in(cache) - kernels) < len(kernels) / 2
+    # A similar size takes over what won, whatever its own times would say.
+    _, similar_layers = run(44, seed=3)
+    assert [tile_of(layer) for layer in similar_layers] == [tile_of(layer) for layer in layers]
+    assert len(kernels_in(cache) - kernels) <= 1  # The copy of the input holds its size.
 
 
 def test_a_first_use_on_one_core_compiles_less_than_a_build(saccade, tmp_path, cache, emulator_env):

@@ -38,7 +38,8 @@ std::unique_ptr<Program> restore_program(std::string_view bytes, int ordinal) {
   gpu::Stream stream(network.device);
   stream.copy(network.weights.data(), weights.data(), weights.size());
   stream.synchronize();
-  for (const std::string& code : network.blueprint.modules) network.modules.emplace_back(network.device, code);
+  for (const std::string& code : network.blueprint.modules)
+    network.modules.emplace_back(std::in_place, network.device, code);
   return program_of(std::move(network));
 }
 

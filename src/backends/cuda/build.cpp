@@ -2,16 +2,17 @@
 
 #include <algorithm>
 #include <map>
-#include <random>
 
 #include "backends/cuda/runtime/overflow.hpp"
 #include "backends/cuda/target.hpp"
+#include "backends/cuda/tuning/compilation.hpp"
 #include "backends/cuda/tuning/fusion_trials.hpp"
 #include "backends/cuda/tuning/kernel_budget.hpp"
 #include "backends/cuda/tuning/timing_cache.hpp"
 #include "backends/cuda/tuning/tuning.hpp"
 #include "backends/cuda/tuning/weight_prefetch.hpp"
 #include "core/error.hpp"
+#include "core/hash.hpp"
 #include "core/parallel.hpp"
 #include "core/trace.hpp"
 #include "graph/passes/passes.hpp"
@@ -82,28 +83,10 @@ double least_gain_for(const BuildRequest& request) {
   return request.tunes_fully ? 0 : kOnOneCore / usable_cores();
 }
 
-/// Compiles the sources that the recipes use, and numbers the recipes' modules anew.
 void compile_modules(Network& network, const KernelAssets& assets, std::vector<std::vector<Choice>>& choices) {
-  const trace::Span span("compile kernels");
-  std::map<std::size_t, std::size_t> numbers;
-  std::vector<const gpu::Source*> sources;
-  for (std::vector<Choice>& plan : choices) {
-    for (Choice& choice : plan) {
-      for (Recipe& recipe : choice.recipes) {
-        const auto [entry, is_new] = numbers.try_emplace(recipe.module, sources.size());
-        if (is_new) sources.push_back(&assets.sources()[recipe.module]);
-        recipe.module = entry->second;
-      }
-    }
-  }
-  std::vector<std::string>& codes = network.blueprint.modules;
-  codes.resize(sources.size());
-  std::vector<std::optional<gpu::Module>> modules(sources.size());
-  parallel_for(codes.size(), [&](std::size_t i) {
-    codes[i] = gpu::compile(*sources[i], network.device.facts());
-    modules[i].emplace(network.device, codes[i]);
-  });
-  for (std::optional<gpu::Module>& module : modules) network.modules.push_back(*std::move(module));
+  CompiledKernels kernels = compile_recipes(choices, assets, network.device);
+  network.blueprint.modules = std::move(kernels.codes);
+  network.modules = std::move(kernels.modules);
 }
 
 WeightSizes upload_weights(Network& network, KernelAssets& assets) {
@@ -121,40 +104,35 @@ WeightSizes upload_weights(Network& network, KernelAssets& assets) {
   return sizes;
 }
 
-void tune_plans(Network& network, const std::vector<std::vector<Choice>>& choices) {
-  const trace::Span span("time kernels");
-  const Description& description = network.blueprint.description;
-  const gpu::Allocation arena = gpu::Allocation::on_device(network.device, description.arena_bytes);
-  const PortMemory ports(network.device, network.blueprint, description.max_batch);
-  gpu::Stream stream(network.device);
-  for (std::size_t i = 0; i < description.inputs.size(); ++i) {
-    const Tensor item = sample_tensor(description.inputs[i], 1);
-    for (int copy = 0; copy < (description.inputs[i].batched ? description.max_batch : 1); ++copy) {
-      stream.copy(ports.inputs[i] + copy * item.bytes.size(), item.bytes.data(), item.bytes.size());
-    }
-    stream.synchronize();
-  }
-  for (std::size_t plan = 0; plan < choices.size(); ++plan) {
-    tune_plan(network.blueprint.plans[plan], choices[plan], network.bound_to(arena, ports), description.precision);
-  }
+Effort effort_for(const BuildRequest& request, std::size_t plan, std::size_t plans) {
+  // Most runs are of one item or of the largest batch.
+  const bool is_between = plan > 0 && plan + 1 < plans;
+  if (request.tunes_fully) return is_between ? Effort::Some : Effort::Full;
+  return is_between ? Effort::Least : Effort::Some;
 }
 
-void drop_unused_modules(Network& network) {
-  std::map<std::size_t, std::size_t> numbers;
-  std::vector<std::string> codes;
-  Modules modules;
-  for (Plan& plan : network.blueprint.plans) {
-    for (Layer& layer : plan.layers) {
-      const auto [entry, is_new] = numbers.try_emplace(layer.recipe.module, modules.size());
-      if (is_new) {
-        codes.push_back(std::move(network.blueprint.modules[entry->first]));
-        modules.push_back(network.modules[entry->first]);
-      }
-      layer.recipe.module = entry->second;
-    }
+/// Fills the plans with the fastest recipes: those that earlier builds found, or else the best of those worth
+/// compiling.
+void compile_and_tune(const BuildRequest& request, const Target& target, const KernelAssets& assets,
+                      std::vector<std::vector<Choice>>& choices, Network& network) {
+  std::vector<Plan>& plans = network.blueprint.plans;
+  std::vector<std::string> source_hashes;
+  for (const gpu::Source& source : assets.sources()) source_hashes.push_back(content_hash(source.text));
+  std::vector<TimingCache> caches;
+  std::vector<std::vector<Pick>> picks;
+  for (std::size_t i = 0; i < plans.size(); ++i) {
+    picks.push_back(caches.emplace_back(request, target, plans[i].batch, source_hashes).recall(choices[i]));
   }
-  network.blueprint.modules = std::move(codes);
-  network.modules = std::move(modules);
+  keep_worthwhile_recipes(choices, assets, target.facts, precision_of(request), least_gain_for(request));
+  compile_modules(network, assets, choices);
+
+  const trace::Span span("time kernels");
+  const SampleMemory memory(network);
+  for (std::size_t i = 0; i < plans.size(); ++i) {
+    tune_plan(plans[i], choices[i], picks[i], network.bound_to(memory.arena, memory.ports), precision_of(request),
+              effort_for(request, i, plans.size()));
+    caches[i].remember(choices[i], picks[i]);
+  }
 }
 
 }  // namespace
@@ -194,31 +172,36 @@ Network build_network(const BuildRequest& request, const std::vector<ScheduledMo
   for (const ScheduledModel& scheduled : schedules) choices.push_back(choices_for(scheduled, target, assets, rank));
   const WeightSizes weights = upload_weights(network, assets);
   for (std::vector<Choice>& plan : choices) add_weight_prefetches(plan, weights, target.facts);
-  TimingCache timings(target, assets, request.tunes_fully);
-  if (!rank) {
-    for (std::vector<Choice>& plan : choices) timings.recall(plan);
-    keep_worthwhile_recipes(choices, assets, target.facts, precision_of(request), least_gain_for(request));
-  }
-  compile_modules(network, assets, choices);
-  for (std::size_t i = 0; i < schedules.size(); ++i) {
-    Plan& plan = network.blueprint.plans.emplace_back(Plan{.batch = schedules[i].batch});
-    for (const Choice& choice : choices[i]) plan.layers.emplace_back(choice.layer).recipe = choice.recipes[0];
-  }
-  if (!rank) {
-    tune_plans(network, choices);
-    timings.remember(network.blueprint.plans);
+  std::vector<Plan>& plans = network.blueprint.plans;
+  for (const ScheduledModel& scheduled : schedules) plans.push_back({scheduled.batch, scheduled.schedule.arena_bytes});
+  if (rank) {
+    compile_modules(network, assets, choices);
+    for (std::size_t i = 0; i < plans.size(); ++i) {
+      for (const Choice& choice : choices[i]) plans[i].layers.emplace_back(choice.layer).recipe = choice.recipes[0];
+    }
+  } else {
+    compile_and_tune(request, target, assets, choices, network);
   }
   drop_unused_modules(network);
   return network;
 }
 
-Tensor sample_tensor(const TensorInfo& info, unsigned seed) {
-  std::minstd_rand generator(seed);
-  std::uniform_real_distribution<float> distribution(0, is_float(info.dtype) ? 1 : 2);
-  std::vector<float> values(element_count(info.shape));
-  for (float& value : values)
-    value = is_float(info.dtype) ? distribution(generator) : std::floor(distribution(generator));
-  return Tensor::of_floats(info.shape, values, info.dtype);
+void drop_unused_modules(Network& network) {
+  std::map<std::size_t, std::size_t> numbers;
+  std::vector<std::string> codes;
+  Modules modules;
+  for (Plan& plan : network.blueprint.plans) {
+    for (Layer& layer : plan.layers) {
+      const auto [entry, is_new] = numbers.try_emplace(layer.recipe.module, modules.size());
+      if (is_new) {
+        codes.push_back(std::move(network.blueprint.modules[entry->first]));
+        modules.push_back(network.modules[entry->first]);
+      }
+      layer.recipe.module = entry->second;
+    }
+  }
+  network.blueprint.modules = std::move(codes);
+  network.modules = std::move(modules);
 }
 
 }  // namespace saccade::backends::cuda

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cuda/codegen/recipes.hpp"
-#include "backends/cuda/runtime/program.hpp"
+#include "backends/cuda/runtime/timing.hpp"
 
 namespace saccade::backends::cuda {
 
@@ -24,7 +24,6 @@ Network build_network(const BuildRequest& request, const std::vector<ScheduledMo
 /// Plans for batches of 1, 2, 4 and so on to the largest, or for every batch where the model mixes its items.
 Network build_network(const BuildRequest& request);
 
-/// Seeded values: floats from 0 to 1, and integers 0 or 1, which are safe as an index or a mask.
-Tensor sample_tensor(const TensorInfo& info, unsigned seed);
+void drop_unused_modules(Network& network);
 
 }  // namespace saccade::backends::cuda

@@ -100,7 +100,8 @@ Layer layer_of(const graph::GemmStep& step) {
                               step.shape[0], step.shape[1], step.shape[2], step.epilogue.operands.empty() ? "" : " +",
                               step.pools ? ", pool" : ""),
           .flops = 2 * sizes.multiply_adds(),
-          .bytes = weight_count * static_cast<double>(size_of(step.input.dtype))};
+          .bytes = weight_count * static_cast<double>(size_of(step.input.dtype)),
+          .is_8_bit = size_of(step.input.dtype) == 1};
 }
 
 std::size_t GemmLayer::add_source(const char* file, const char* kernel, std::string_view config, int threads,

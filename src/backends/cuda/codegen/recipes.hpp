@@ -85,12 +85,12 @@ class CallMaker {
             .shared_bytes = static_cast<unsigned>(shared_bytes),
             .arguments = gpu::bytes_of(arguments),
             .pointers = pointers_,
-            .prefetch_position = prefetch_position()};
+            .hints_position = hints_position()};
   }
 
  private:
-  [[nodiscard]] std::optional<std::size_t> prefetch_position() const {
-    if constexpr (requires { arguments.prefetch; }) return slot(&arguments.prefetch, {}).position;
+  [[nodiscard]] std::optional<std::size_t> hints_position() const {
+    if constexpr (requires { arguments.hints; }) return slot(&arguments.hints, {}).position;
     return std::nullopt;
   }
 

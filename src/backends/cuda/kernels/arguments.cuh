@@ -89,15 +89,16 @@ struct EpilogueArguments {
 constexpr int kCacheLineBytes = 128;
 constexpr int kMostPrefetchedRuns = 6;
 
-/// The weights that a kernel brings to the L2 cache, mostly for the layers after it. A run of no lines ends the list.
-struct WeightPrefetch {
+/// What changes a GEMM's time, or that of the layers after it, and not its result. See tuning/launch_options.hpp.
+struct LaunchHints {
   struct Run {
     unsigned first_line;
     unsigned lines;
   };
 
   const void* weights;  ///< Of the whole network.
-  Run runs[kMostPrefetchedRuns];
+  int streams_weights;
+  Run prefetches[kMostPrefetchedRuns];  ///< Of weights, into the L2 cache. A run of no lines ends the list.
 };
 
 /// A convolution as a GEMM: a row for each output pixel, a column for each output channel.
@@ -122,7 +123,7 @@ struct GemmArguments : EpilogueArguments {
   int loads;      ///< The input slots that one tile fills.
   Divisor patches_down;
   Divisor patches_across;
-  WeightPrefetch prefetch;
+  LaunchHints hints;
 
   // Of the wgmma kernels.
   int flat;  ///< The input is a plain matrix.

@@ -8,8 +8,8 @@
 
 #include "gpu/overflow.cuh"
 #include "kernels/arguments.cuh"
+#include "kernels/launch_hints.cuh"
 #include "kernels/pack.cuh"
-#include "kernels/prefetch.cuh"
 #include "kernels/scalar.cuh"
 
 using saccade::kernels::EpilogueArguments;

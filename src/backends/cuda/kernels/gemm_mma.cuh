@@ -237,7 +237,7 @@ class MmaConvolution {
     begin_layer();
     start_first_stages<0, kWeightsGoFirst ? Loader::kInputCopies : Loader::kCopies>();
     // All else that comes before the first multiplication passes while those copies are under way.
-    prefetch_weights(arguments_, threadIdx.x, Tile::kThreads);
+    prefetch_weights(arguments_.hints, threadIdx.x, Tile::kThreads);
     if (Config::kWalk == kStrip && threadIdx.x < Tile::kZeroBytes / 16) {
       reinterpret_cast<uint4*>(dynamic_shared_memory())[threadIdx.x] = {};
     }

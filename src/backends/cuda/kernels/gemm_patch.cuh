@@ -27,7 +27,7 @@ class PatchGemm {
 
   SACCADE_DEVICE void run() {
     copy_weights();
-    prefetch_weights(arguments_, threadIdx.x, kThreads);
+    prefetch_weights(arguments_.hints, threadIdx.x, kThreads);
     if constexpr (kTapBytes != kChannelBytes) {
       for (int pixel = threadIdx.x; pixel < kPatchPixels; pixel += kThreads) {
         *reinterpret_cast<uint4*>(shared_ + pixel * kPatchPitch + kChannelBytes) = {};

@@ -87,7 +87,7 @@ class WgmmaMainLoop {
   }
 
   SACCADE_DEVICE void start_consuming(int warp) {
-    prefetch_weights(arguments_, threadIdx.x, kConsumerWarps * 32);
+    prefetch_weights(arguments_.hints, threadIdx.x, kConsumerWarps * 32);
     inputs_.count_in_descriptors(own_slab(warp) * kSlabBytes);
     weights_.count_in_descriptors();
   }
@@ -121,6 +121,7 @@ class WgmmaMainLoop {
 
   /// Weights depend on no earlier layer, so this never waits for one.
   SACCADE_DEVICE void load_weights(int column) {
+    const u64 policy = cache_policy(arguments_.hints.streams_weights);
     int channel;
     Tap tap;
     first_step(channel, tap);
@@ -129,8 +130,8 @@ class WgmmaMainLoop {
       weights_.begin_filling(kWeightSlotBytes);
 #pragma unroll
       for (int part = 0; part < kParts; ++part) {
-        copy_box(weights_.data + part * kWeightPartBytes, &arguments_.weight_map, weights_.full,
-                 map_coordinate<Element>(tap.number * arguments_.padded_channels.value + channel), column);
+        copy_box_with(policy, weights_.data + part * kWeightPartBytes, &arguments_.weight_map, weights_.full,
+                      map_coordinate<Element>(tap.number * arguments_.padded_channels.value + channel), column);
         if (tap.advance(arguments_)) channel += Config::kDepth;
       }
       weights_.advance();

@@ -5,6 +5,7 @@
 
 #include "backends/cuda/build.hpp"
 #include "backends/cuda/tuning/fusion_trials.hpp"
+#include "backends/cuda/tuning/lanes.hpp"
 #include "core/error.hpp"
 #include "core/parallel.hpp"
 
@@ -18,12 +19,11 @@ std::vector<ScheduledModel> schedules_for(const BuildRequest& request, const std
 }
 
 /// Whether a schedule, run several times over, makes up the largest batch at little cost in time.
-bool serves_as_piece(ScheduledModel& scheduled, int max_batch) {
+bool serves_as_piece(const ScheduledModel& scheduled, int max_batch) {
   // A kernel's start and end take about as long as moving 6 MB.
   constexpr double kLeastBytesPerStep = 24e6;
   double bytes = 0;
-  for (graph::Step& step : scheduled.schedule.steps)
-    for_each_view(step, [&](const graph::View& view, bool) { bytes += view.bytes(); });
+  for (const graph::Step& step : scheduled.schedule.steps) bytes += bytes_moved_by(step);
   const auto is_aligned = [](const TensorInfo& port) { return bytes_at_batch(port, 1) % kPortAlignment == 0; };
   return max_batch % scheduled.batch == 0 && std::ranges::all_of(scheduled.inputs, is_aligned) &&
          std::ranges::all_of(scheduled.outputs, is_aligned) &&
@@ -31,11 +31,13 @@ bool serves_as_piece(ScheduledModel& scheduled, int max_batch) {
 }
 
 /// Leaves out the largest batches where they would take much memory and gain little speed.
-std::vector<ScheduledModel> without_largest(std::vector<ScheduledModel> schedules) {
-  // Every context has an arena, and past this they crowd a small GPU.
-  constexpr std::int64_t kLargeArenaBytes = 256 << 20;
+std::vector<ScheduledModel> without_largest(std::vector<ScheduledModel> schedules, const gpu::DeviceFacts& facts) {
+  // Every context has an arena. Past this size, and this part of its memory, they crowd a GPU.
+  constexpr std::size_t kLargeBytes = 256 << 20;
+  constexpr std::size_t kPartOfMemory = 64;
+  const auto large_bytes = static_cast<std::int64_t>(std::max(kLargeBytes, facts.memory_bytes / kPartOfMemory));
   for (std::size_t kept = 2; kept < schedules.size(); ++kept) {
-    if (schedules[kept].schedule.arena_bytes > kLargeArenaBytes &&
+    if (schedules[kept].schedule.arena_bytes > large_bytes &&
         serves_as_piece(schedules[kept - 1], schedules.back().batch))
       schedules.resize(kept);
   }
@@ -53,7 +55,7 @@ double least_share_for_trial(const BuildRequest& request, bool is_between) {
 Network build_with_fusions(const BuildRequest& request, std::vector<ScheduledModel> schedules) {
   for (ScheduledModel& scheduled : schedules) {
     const bool is_between = &scheduled != &schedules.front() && &scheduled != &schedules.back();
-    fuse_where_faster(scheduled.schedule, request.ordinal, least_share_for_trial(request, is_between));
+    fuse_where_faster(request, scheduled.schedule, scheduled.batch, least_share_for_trial(request, is_between));
   }
   return build_network(request, schedules);
 }
@@ -113,9 +115,14 @@ Network build_network(const BuildRequest& request) {
   for (int batch = 1; batch < request.max_batch; batch *= 2) batches.push_back(batch);
   batches.push_back(request.max_batch);
   if (std::ssize(batches) < request.max_batch) {
-    Network network = build_with_fusions(request, without_largest(schedules_for(request, batches)));
+    const gpu::DeviceFacts facts = gpu::Device::describe(request.ordinal);
+    Network network = build_with_fusions(request, without_largest(schedules_for(request, batches), facts));
     network.blueprint.description.max_batch = request.max_batch;
-    if (request.is_widened || are_items_independent(network)) return network;
+    if (request.is_widened || are_items_independent(network)) {
+      split_into_lanes_where_faster(network);
+      drop_unused_modules(network);
+      return network;
+    }
     request.on_notice(
         fmt::format("the results of {} depend on the whole batch, so every batch size is built", request.model.name()));
   }

@@ -1,10 +1,7 @@
 #include "backends/cuda/runtime/binding.hpp"
 
-#include <algorithm>
 #include <cstring>
-#include <limits>
 
-#include "gpu/architecture.hpp"
 #include "ops/nms/nms.hpp"
 
 namespace saccade::backends::cuda {
@@ -24,11 +21,12 @@ std::byte* Binding::resolve(const Address& address) const {
   }
 }
 
-void Binding::enqueue(gpu::Queue& queue, const Recipe& recipe) const {
-  const gpu::Module& module = modules.at(recipe.module);
+void Binding::enqueue(gpu::Queue& queue, const Recipe& recipe, bool is_urgent) const {
+  const gpu::Module& module = modules.at(recipe.module).value();
   for (const Call& call : recipe.calls) {
-    gpu::Launch launch{module.kernel(call.kernel), call.grid,    call.threads,
-                       call.shared_bytes,          call.cluster, call.arguments};
+    gpu::Launch launch{
+        module.kernel(call.kernel), call.grid, call.threads, call.shared_bytes, call.cluster, call.arguments, is_urgent,
+        call.starts_early};
     const auto place = [&](const PointerSlot& slot, const auto& value) {
       std::memcpy(&launch.arguments.at(slot.position + sizeof value - 1) + 1 - sizeof value, &value, sizeof value);
     };
@@ -66,7 +64,7 @@ void Binding::record(gpu::GraphBuilder& graph, const Plan& plan) const {
       is_awaited[earlier] = true;
     }
     graph.set_frontier(std::move(parents));
-    enqueue(graph, layer.recipe);
+    enqueue(graph, layer.recipe, layer.is_urgent);
     last_nodes.push_back(graph.frontier().at(0));
   }
   Nodes ends;
@@ -74,6 +72,12 @@ void Binding::record(gpu::GraphBuilder& graph, const Plan& plan) const {
     if (!is_awaited[i]) ends.push_back(last_nodes[i]);
   }
   graph.set_frontier(std::move(ends));
+}
+
+gpu::Graph Binding::graph_of(const Plan& plan) const {
+  gpu::GraphBuilder graph(device);
+  record(graph, plan);
+  return graph.instantiate();
 }
 
 PortMemory::PortMemory(const gpu::Device& device, const Blueprint& blueprint, int batch) {
@@ -88,43 +92,6 @@ PortMemory::PortMemory(const gpu::Device& device, const Blueprint& blueprint, in
 
 std::size_t bytes_at_batch(const TensorInfo& tensor, int batch) {
   return element_count(tensor.shape) * size_of(tensor.dtype) * (tensor.batched ? batch : 1);
-}
-
-double roofline_microseconds(const Layer& layer, const gpu::DeviceFacts& facts, Precision precision) {
-  const double half_flops_per_cycle = gpu::architecture_of(facts.hardware_capability).half_flops_per_cycle;
-  // FP32 takes three TF32 multiplications, each at half the rate.
-  const double flops =
-      half_flops_per_cycle * facts.multiprocessors * facts.clock_hz / (precision == Precision::Fp32 ? 6 : 1);
-  return 1e6 * std::max(layer.flops / flops, layer.bytes / facts.memory_bytes_per_second);
-}
-
-std::vector<double> time_graphs(const std::vector<gpu::Graph>& graphs, const gpu::Stream& stream, int launches) {
-  constexpr std::size_t kTries = 4;  // The first also uploads the graph.
-  std::vector<gpu::Stopwatch> stopwatches;
-  for (std::size_t turn = 0; turn < kTries * graphs.size(); ++turn) {
-    stopwatches.emplace_back(stream).start();
-    for (int launch = 0; launch < launches; ++launch) graphs[turn % graphs.size()].launch(stream);
-    stopwatches.back().stop();
-  }
-  std::vector<double> times(graphs.size(), std::numeric_limits<double>::infinity());
-  for (std::size_t turn = 0; turn < stopwatches.size(); ++turn) {
-    double& time = times[turn % graphs.size()];
-    time = std::min(time, stopwatches[turn].microseconds() / launches);
-  }
-  return times;
-}
-
-std::vector<double> time_recipes(const Binding& binding, std::span<const Recipe> recipes, const gpu::Stream& stream,
-                                 int runs) {
-  std::vector<gpu::Graph> chains;
-  for (const Recipe& recipe : recipes) {
-    gpu::GraphBuilder chain(binding.device);
-    for (int run = 0; run < runs; ++run) binding.enqueue(chain, recipe);
-    chains.push_back(chain.instantiate());
-  }
-  std::vector<double> times = time_graphs(chains, stream, 1);
-  for (double& time : times) time /= runs;
-  return times;
 }
 
 }  // namespace saccade::backends::cuda

@@ -45,8 +45,9 @@ struct Call {
   std::vector<std::byte> arguments;
   std::vector<PointerSlot> pointers;
   std::vector<MapSlot> maps;
-  /// Where the arguments have a kernels::WeightPrefetch, which the build fills in. It is not stored.
-  std::optional<std::size_t> prefetch_position;
+  bool starts_early = false;  ///< As in gpu::Launch.
+  /// Where the arguments have kernels::LaunchHints, which the build fills in. It is not stored.
+  std::optional<std::size_t> hints_position;
 };
 
 struct NmsCall {
@@ -70,11 +71,14 @@ struct Layer {
   double bytes = 0;
   Recipe recipe;
   std::vector<int> after;
+  bool is_8_bit = false;   ///< Tensor cores multiply such inputs at twice the rate.
+  bool is_urgent = false;  ///< As in gpu::Launch.
 };
 
 /// The network at one batch size.
 struct Plan {
   int batch = 1;
+  std::int64_t arena_bytes = 0;  ///< It is not stored.
   std::vector<Layer> layers;
   double microseconds = 0;
   bool is_chain = false;  ///< Its layers run faster one after the other than side by side.
@@ -96,7 +100,7 @@ struct Blueprint {
 };
 
 /// Changes whenever stored plans would mean something else, which has older engine files rebuilt.
-constexpr int kPlanFormat = 3;
+constexpr int kPlanFormat = 4;
 
 std::string serialize(const Blueprint& blueprint, std::string_view weights);
 /// `weights` is left pointing into `bytes`.

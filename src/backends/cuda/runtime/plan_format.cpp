@@ -56,10 +56,11 @@ namespace cuda {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, space, port, offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PointerSlot, position, address)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MapSlot, pointer, sizes, byte_strides, box, walk)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Call, kernel, grid, threads, shared_bytes, cluster, arguments, pointers, maps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Call, kernel, grid, threads, shared_bytes, cluster, arguments, pointers, maps,
+                                   starts_early)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NmsCall, problem, boxes, scores, rows, workspace, iou_threshold)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recipe, description, module, calls, nms)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layer, name, work, flops, bytes, recipe, after)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layer, name, work, flops, bytes, recipe, after, is_8_bit, is_urgent)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, batch, layers, microseconds, is_chain)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RaggedOutput, output, axis)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Blueprint, description, ragged, plans)

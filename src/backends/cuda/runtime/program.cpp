@@ -6,6 +6,7 @@
 #include <list>
 
 #include "backends/cuda/runtime/overflow.hpp"
+#include "backends/cuda/runtime/timing.hpp"
 #include "core/error.hpp"
 
 namespace saccade::backends::cuda {

@@ -7,8 +7,10 @@
 #include <map>
 #include <random>
 
-#include "backends/cuda/runtime/binding.hpp"
+#include "backends/cuda/runtime/timing.hpp"
 #include "backends/cuda/target.hpp"
+#include "backends/cuda/tuning/compilation.hpp"
+#include "backends/cuda/tuning/timing_cache.hpp"
 #include "core/error.hpp"
 #include "core/hash.hpp"
 #include "core/numeric.hpp"
@@ -47,9 +49,7 @@ std::string signature_of(const graph::Step& step) {
 }
 
 double moving_microseconds(const graph::Step& step, const gpu::DeviceFacts& facts) {
-  double bytes = 0;
-  for_each_view(step, [&](const graph::View& view, bool) { bytes += view.bytes(); });
-  return kLayerMicroseconds + 1e6 * bytes / facts.memory_bytes_per_second;
+  return kLayerMicroseconds + 1e6 * bytes_moved_by(step) / facts.memory_bytes_per_second;
 }
 
 /// None where the weights do not fit the fused form's type.
@@ -57,6 +57,11 @@ Choice choice_if_possible(const CodegenContext& context, const graph::Step& step
   return choice_for(context, step);
 } catch (const Error&) {
   return {};
+}
+
+bool has_recipe(const graph::Schedule& schedule, const graph::Step& step, const Target& target) {
+  KernelAssets unused;
+  return !choice_if_possible({target, schedule, unused}, step).recipes.empty();
 }
 
 /// Makes the fusions with the largest scores above zero that do not overlap.
@@ -90,28 +95,29 @@ class Trial {
     }
   }
 
-  /// Leaves no choices where the fusion has no recipe.
-  void write_kernels(const Target& target, KernelAssets& assets) {
+  /// A choice for each step, or none at all where the fusion has no recipe.
+  [[nodiscard]] std::vector<Choice> write_kernels(const Target& target, KernelAssets& assets) const {
+    std::vector<Choice> choices;
     for (auto step = schedule_.steps.rbegin(); step != schedule_.steps.rend(); ++step) {
-      choices_.insert(choices_.begin(), choice_if_possible({target, schedule_, assets, true}, *step));
-      if (choices_[0].recipes.empty()) return choices_.clear();
+      choices.insert(choices.begin(), choice_if_possible({target, schedule_, assets, true}, *step));
+      if (choices[0].recipes.empty()) return {};
     }
+    return choices;
   }
 
-  [[nodiscard]] const std::vector<Choice>& choices() const { return choices_; }
-  [[nodiscard]] std::int64_t bytes() const { return choices_.empty() ? 0 : schedule_.arena_bytes; }
+  [[nodiscard]] std::int64_t bytes() const { return schedule_.arena_bytes; }
 
   /// The microseconds that the fusion saves. `winners` has the best recipe of each kind of step so far.
-  double run(Binding binding, const gpu::Stream& stream, std::map<std::string, std::size_t>& winners) const {
-    if (choices_.empty()) return 0;
+  double run(const std::vector<Choice>& choices, Binding binding, const gpu::Stream& stream,
+             std::map<std::string, std::size_t>& winners) const {
     bind_ports(binding);
     // Enough to make the launch of a graph a small part of its time.
     const double estimate = moving_microseconds(schedule_.steps.back(), binding.device.facts());
     const int runs = estimate < 7 ? 12 : estimate < 50 ? 4 : 2;
     std::vector<const Recipe*> best;
-    for (std::size_t i = 0; i < choices_.size(); ++i) {
-      const std::vector<Recipe>& recipes = choices_[i].recipes;
-      const bool is_fused = i + 1 == choices_.size();
+    for (std::size_t i = 0; i < choices.size(); ++i) {
+      const std::vector<Recipe>& recipes = choices[i].recipes;
+      const bool is_fused = i + 1 == choices.size();
       const auto [winner, is_new] = winners.try_emplace(signature_of(schedule_.steps[i]), 0);
       if (is_new || is_fused || winner->second >= recipes.size()) {
         const std::vector<double> times = time_recipes(binding, recipes, stream, runs);
@@ -125,11 +131,13 @@ class Trial {
       return graph.instantiate();
     };
     const std::vector<double> times =
-        time_graphs({graph_of(std::span(best).first(best.size() - 1)), graph_of(std::span(best).last(1))}, stream, 1);
-    // A smaller gain is as likely to be noise, and in a network the steps find more in the L2 cache than here.
+        time_graphs({graph_of(std::span(best).first(best.size() - 1)), graph_of(std::span(best).last(1))}, stream, 3);
+    // In a network, long steps find more in the L2 cache than here. And each launch costs more, since its code, its
+    // arguments and its weights are not in the caches.
     constexpr double kLeastShare = 0.03;
-    constexpr double kLeastSavedMicroseconds = 0.4;
-    return (times[0] * (1 - kLeastShare) - times[1]) / runs - kLeastSavedMicroseconds;
+    constexpr double kColdLaunchMicroseconds = 0.4;
+    const auto saved_launches = static_cast<double>(choices.size() - 2);
+    return (times[0] * (1 - kLeastShare) - times[1]) / runs + saved_launches * kColdLaunchMicroseconds;
   }
 
  private:
@@ -145,7 +153,6 @@ class Trial {
 
   graph::Schedule schedule_;  ///< The fused step is last.
   std::map<int, std::int64_t> places_;
-  std::vector<Choice> choices_;
 };
 
 /// Zeros would draw less power, and so run faster. These bits are small numbers in any type of float.
@@ -160,18 +167,16 @@ void fill_with_noise(gpu::Stream& stream, const gpu::Allocation& memory) {
   stream.synchronize();
 }
 
-std::vector<double> run_trials(std::vector<Trial>& trials, const gpu::Device& device, const Target& target) {
+std::vector<double> run_trials(const std::vector<Trial>& trials, const gpu::Device& device, const Target& target) {
   KernelAssets assets;
-  parallel_for(trials.size(), [&](std::size_t i) { trials[i].write_kernels(target, assets); });
+  std::vector<std::vector<Choice>> choices(trials.size());
+  parallel_for(trials.size(), [&](std::size_t i) { choices[i] = trials[i].write_kernels(target, assets); });
   std::int64_t bytes = 0;
-  for (const Trial& trial : trials) bytes = std::max(bytes, trial.bytes());
+  for (std::size_t i = 0; i < trials.size(); ++i) bytes = std::max(bytes, choices[i].empty() ? 0 : trials[i].bytes());
   std::vector<double> gains(trials.size());
   if (bytes == 0) return gains;
 
-  std::vector<std::optional<gpu::Module>> loaded(assets.sources().size());
-  parallel_for(loaded.size(), [&](std::size_t i) { loaded[i].emplace(device, assets.sources()[i]); });
-  Modules modules;
-  for (std::optional<gpu::Module>& module : loaded) modules.push_back(*std::move(module));
+  const Modules modules = compile_recipes(choices, assets, device).modules;
   const gpu::Allocation weights = gpu::Allocation::on_device(device, assets.weight_bytes());
   const gpu::Allocation arena = gpu::Allocation::on_device(device, bytes);
   gpu::Stream stream(device);
@@ -180,32 +185,38 @@ std::vector<double> run_trials(std::vector<Trial>& trials, const gpu::Device& de
     stream.copy(weights.data() + offset, tensor.bytes.data(), tensor.bytes.size());
   std::map<std::string, std::size_t> winners;
   for (std::size_t i = 0; i < trials.size(); ++i) {
-    if (trials[i].bytes() > 0) fill_with_noise(stream, arena);
-    gains[i] = trials[i].run({device, modules, weights.data(), arena.data()}, stream, winners);
+    if (choices[i].empty()) continue;
+    fill_with_noise(stream, arena);
+    gains[i] = trials[i].run(choices[i], {device, modules, weights.data(), arena.data()}, stream, winners);
   }
   return gains;
 }
 
 }  // namespace
 
+double bytes_moved_by(const graph::Step& step) {
+  double bytes = 0;
+  for_each_view(step, [&](const graph::View& view, bool) { bytes += view.bytes(); });
+  return bytes;
+}
+
 void impose_fusions(graph::Schedule& schedule, int ordinal) {
   const std::string_view setting = fusion_setting();
   if (setting.empty() || setting == "none") return;
   const Target target = target_of(gpu::Device::describe(ordinal));
-  KernelAssets assets;
   std::vector<std::pair<double, graph::Fusion>> scored;
   for (graph::Fusion& fusion : find_fusions(schedule, target.has_wgmma)) {
-    if (choice_if_possible({target, schedule, assets}, fusion.fused).recipes.empty()) continue;
+    if (!has_recipe(schedule, fusion.fused, target)) continue;
     const auto length = static_cast<double>(fusion.steps.size());
     scored.emplace_back(setting == "longest" ? length : 1 / length, std::move(fusion));
   }
   fuse_best(schedule, std::move(scored));
 }
 
-void fuse_where_faster(graph::Schedule& schedule, int ordinal, double least_share) {
+void fuse_where_faster(const BuildRequest& request, graph::Schedule& schedule, int batch, double least_share) {
   if (!fusion_setting().empty()) return;
   const trace::Span span("try fusions");
-  const gpu::Device& device = gpu::Device::get(ordinal);
+  const gpu::Device& device = gpu::Device::get(request.ordinal);
   const Target target = target_of(device.facts());
   std::vector<graph::Fusion> fusions = find_fusions(schedule, target.has_wgmma);
 
@@ -230,10 +241,16 @@ void fuse_where_faster(graph::Schedule& schedule, int ordinal, double least_shar
   double total = 0;
   for (const graph::Step& step : schedule.steps) total += moving_microseconds(step, target.facts);
 
+  const SimilarSizes similar(request, target, batch);
   std::vector<Trial> trials;
   std::vector<std::string> tried;
   for (auto& [key, kind] : kinds) {
+    const graph::Step& fused = fusions[kind.fusions[0]].fused;
     if (parse_whole(gpu::find_in_kernel_cache(key).value_or(""), kind.gain)) continue;
+    if (parse_whole(similar.find("fusion " + fused.name, bytes_moved_by(fused)).value_or(""), kind.gain)) {
+      if (kind.gain > 0 && !has_recipe(schedule, fused, target)) kind.gain = 0;
+      continue;
+    }
     kind.gain = 0;
     if (kind.most_gain < least_share * total) continue;
     trials.emplace_back(schedule, fusions[kind.fusions[0]]);
@@ -241,8 +258,11 @@ void fuse_where_faster(graph::Schedule& schedule, int ordinal, double least_shar
   }
   const std::vector<double> gains = run_trials(trials, device, target);
   for (std::size_t i = 0; i < tried.size(); ++i) {
-    kinds[tried[i]].gain = gains[i];
-    gpu::store_in_kernel_cache(tried[i], fmt::format("{}", gains[i]));
+    Kind& kind = kinds[tried[i]];
+    const graph::Step& fused = fusions[kind.fusions[0]].fused;
+    kind.gain = gains[i];
+    gpu::store_in_kernel_cache(tried[i], fmt::format("{}", kind.gain));
+    similar.store("fusion " + fused.name, bytes_moved_by(fused), fmt::format("{}", kind.gain));
   }
 
   std::vector<std::pair<double, graph::Fusion>> scored;

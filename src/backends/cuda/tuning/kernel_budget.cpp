@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <queue>
 
-#include "backends/cuda/runtime/binding.hpp"
+#include "backends/cuda/runtime/timing.hpp"
 #include "core/parallel.hpp"
 #include "gpu/disk_cache.hpp"
 

@@ -1,66 +1,110 @@
 #include "backends/cuda/tuning/timing_cache.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
+#include <sstream>
 
 #include "backends/cuda/target.hpp"
+#include "backends/cuda/tuning/tuning.hpp"
 #include "core/error.hpp"
 #include "core/hash.hpp"
 #include "gpu/disk_cache.hpp"
 
+// The target's name is in every key, and holds the version of the entries' format.
 namespace saccade::backends::cuda {
 namespace {
 
 /// Tells a recipe from the others of its layer.
 std::string signature_of(const Recipe& recipe) {
-  std::string signature = recipe.description;
+  std::string signature = recipe.description + ';';
   for (const Call& call : recipe.calls) {
-    signature += fmt::format(", {} of {} with {}", call.grid[0], call.threads, call.shared_bytes);
+    signature += fmt::format(" {} of {} with {}", call.grid[0], call.threads, call.shared_bytes);
   }
   return signature;
 }
 
-// An entry is one of these, then the winner's signature. The target's name holds the format's version.
-constexpr std::string_view kOfAll = "of all: ";
-constexpr std::string_view kOfSome = "of some: ";
+double size_of_work(const Layer& layer) { return layer.flops > 0 ? layer.flops : layer.bytes; }
 
 }  // namespace
 
-TimingCache::TimingCache(const Target& target, const KernelAssets& assets, bool is_full_tuning)
-    : target_(name_target(target)), is_full_tuning_(is_full_tuning) {
-  for (const gpu::Source& source : assets.sources()) source_hashes_.push_back(content_hash(source.text));
+SimilarSizes::SimilarSizes(const BuildRequest& request, const Target& target, int batch)
+    : scope_(fmt::format("similar {} {} {} {}", name_target(target), request.model.name(),
+                         static_cast<int>(request.precision), batch)),
+      is_full_tuning_(request.tunes_fully) {}
+
+std::string SimilarSizes::key_of(std::string_view step, double octave) const {
+  return content_hash(fmt::format("{} {} {}", scope_, step, std::floor(octave)));
 }
 
-void TimingCache::recall(std::vector<Choice>& plan) {
-  std::vector<std::string>& missed = missed_keys_.emplace_back(plan.size());
+std::optional<std::string> SimilarSizes::find(std::string_view step, double size) const {
+  if (is_full_tuning_) return std::nullopt;
+  const double octave = std::log2(size + 1);
+  const std::optional<std::string> outcome = gpu::find_in_kernel_cache(key_of(step, octave));
+  const bool is_in_upper_half = std::round(octave) > octave;
+  return outcome ? outcome : gpu::find_in_kernel_cache(key_of(step, octave + (is_in_upper_half ? 1 : -1)));
+}
+
+void SimilarSizes::store(std::string_view step, double size, std::string_view outcome) const {
+  gpu::store_in_kernel_cache(key_of(step, std::log2(size + 1)), outcome);
+}
+
+TimingCache::TimingCache(const BuildRequest& request, const Target& target, int batch,
+                         std::span<const std::string> source_hashes)
+    : target_(name_target(target)),
+      is_full_tuning_(request.tunes_fully),
+      similar_(request, target, batch),
+      source_hashes_(source_hashes) {}
+
+// An entry says whether the tuning was full, and has the winner's options, the hash of its source, and its signature.
+std::optional<Pick> TimingCache::pick_from(const std::optional<std::string>& entry, const Choice& choice) const {
+  std::istringstream fields(entry.value_or(""));
+  Pick pick{.is_settled = true};
+  bool was_full = false;
+  std::string source;
+  std::string signature;
+  std::getline(fields >> was_full >> pick.options >> source >> std::ws, signature);
+  if (!fields || (is_full_tuning_ && !was_full)) return std::nullopt;
+
+  // At another size a GEMM has the same source and other launches. A generated kernel has only the same description.
+  const auto likeness = [&](const Recipe& recipe) {
+    const std::string own = signature_of(recipe);
+    return std::pair(source_hashes_[recipe.module] == source, std::ranges::mismatch(own, signature).in1 - own.begin());
+  };
+  const auto likest = std::ranges::max_element(choice.recipes, {}, likeness);
+  const auto [has_same_source, common_length] = likeness(*likest);
+  if (!has_same_source && common_length <= std::ssize(likest->description)) return std::nullopt;
+  pick.recipe = likest - choice.recipes.begin();
+  return pick;
+}
+
+std::vector<Pick> TimingCache::recall(std::vector<Choice>& plan) {
+  std::map<std::string, std::optional<Pick>> found;
+  std::vector<Pick> picks(plan.size());
   for (std::size_t i = 0; i < plan.size(); ++i) {
-    std::vector<Recipe>& recipes = plan[i].recipes;
-    if (recipes.size() == 1) continue;
-    std::string layer = fmt::format("timing {} {} {}", target_, plan[i].layer.work, plan[i].layer.bytes);
-    for (const Recipe& recipe : recipes) layer += source_hashes_[recipe.module] + signature_of(recipe);
-    const std::string key = content_hash(layer);
-    const std::string entry = gpu::find_in_kernel_cache(key).value_or("");
-    const auto winner = std::ranges::find_if(recipes, [&](const Recipe& recipe) {
-      const auto won = [&](std::string_view among) { return entry == std::string(among) + signature_of(recipe); };
-      return won(kOfAll) || (!is_full_tuning_ && won(kOfSome));
-    });
-    if (winner == recipes.end()) {
-      missed[i] = key;
-    } else {
-      recipes = {*winner};
-    }
+    const Layer& layer = plan[i].layer;
+    std::string text = fmt::format("timing {} {} {}{}", target_, layer.work, layer.bytes, neighbours_of(plan, i));
+    for (const Recipe& recipe : plan[i].recipes) text += source_hashes_[recipe.module] + signature_of(recipe);
+    const auto [entry, is_new] = found.try_emplace(keys_.emplace_back(content_hash(text)));
+    auto& [key, pick] = *entry;
+    if (is_new) pick = pick_from(gpu::find_in_kernel_cache(key), plan[i]);
+    if (is_new && !pick) pick = pick_from(similar_.find(layer.name, size_of_work(layer)), plan[i]);
+    if (!pick) continue;
+    plan[i].recipes = {plan[i].recipes[pick->recipe]};
+    picks[i] = {0, pick->options, true};
   }
+  return picks;
 }
 
-void TimingCache::remember(const std::vector<Plan>& plans) const {
+void TimingCache::remember(const std::vector<Choice>& plan, const std::vector<Pick>& picks) const {
   std::set<std::string_view> stored;
-  for (std::size_t plan = 0; plan < missed_keys_.size(); ++plan) {
-    for (std::size_t layer = 0; layer < missed_keys_[plan].size(); ++layer) {
-      const std::string& key = missed_keys_[plan][layer];
-      if (key.empty() || !stored.insert(key).second) continue;
-      gpu::store_in_kernel_cache(
-          key, std::string(is_full_tuning_ ? kOfAll : kOfSome) + signature_of(plans[plan].layers[layer].recipe));
-    }
+  for (std::size_t i = 0; i < plan.size(); ++i) {
+    if (picks[i].is_settled || !stored.insert(keys_[i]).second) continue;
+    const Recipe& winner = plan[i].recipes[picks[i].recipe];
+    const std::string entry = fmt::format("{:d} {} {} {}", is_full_tuning_, picks[i].options.to_string(),
+                                          source_hashes_[winner.module], signature_of(winner));
+    gpu::store_in_kernel_cache(keys_[i], entry);
+    similar_.store(plan[i].layer.name, size_of_work(plan[i].layer), entry);
   }
 }
 

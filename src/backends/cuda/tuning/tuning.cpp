@@ -3,146 +3,286 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <numeric>
+
+#include "backends/cuda/runtime/timing.hpp"
 
 namespace saccade::backends::cuda {
 namespace {
 
-/// Layers that take longer on average fill the GPU, and run in the network as they do alone.
-constexpr double kShortLayerMicroseconds = 15;
-/// A layer of a single wave may still gain by leaving half of the GPU to another.
-constexpr double kShortWaveMicroseconds = 30;
-/// On half of the GPU, a recipe that is nearly twice as slow alone can still win.
-constexpr double kMostSlowdown = 1.8;
-/// Of the recipes that are timed inside the network, the first are the fastest alone. More seldom change the winner.
-constexpr std::size_t kShortlist = 6;
-constexpr std::ptrdiff_t kFastestOnShortlist = 4;
-/// A smaller gain is as likely to be noise.
-constexpr double kLeastGainMicroseconds = 0.15;
-/// How many layers a recipe is timed among: enough for a detector's head, whose branches run side by side.
-constexpr int kMostNeighbours = 64;
+/// What the shortest layer takes, in starting and ending.
+constexpr double kLeastLayerMicroseconds = 1.5;
+/// Up to this time, much of a layer is its start and its end, which overlap those of its neighbours.
+constexpr double kShortLayerMicroseconds = 8;
 
-/// Layers on which every recipe takes the same time.
-struct Group {
-  std::vector<std::size_t> layers;
-  std::vector<std::size_t> shortlist;  ///< Of recipes; the first is the fastest alone.
-};
+std::vector<std::size_t> fastest_first(const std::vector<double>& times) {
+  std::vector<std::size_t> order(times.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t i) { return times[i]; });
+  return order;
+}
 
-int blocks_of(const Recipe& recipe) { return static_cast<int>(recipe.calls.at(0).grid[0]); }
+/// Gives the number of the fastest of `count` rivals, or 0 unless that one clearly beats the first. Among many, one is
+/// the fastest by luck, so the best meet again in a final. Where a graph lies in memory is part of that luck, so the
+/// final has new ones.
+std::size_t run_contest(std::size_t count, const std::function<gpu::Graph(std::size_t)>& record,
+                        const gpu::Stream& stream, Effort effort) {
+  constexpr std::size_t kMostFinalists = 3;
+  // The mean times of two sets of graphs of the same kernels differ by this much.
+  constexpr double kNoiseMicroseconds = 0.15;
+  constexpr double kNoiseShare = 0.001;
+  const bool is_full = effort == Effort::Full;
+  const int tries = is_full ? 2 : 1;
+  const std::size_t copies = is_full ? 5 : 2;
+  std::vector<gpu::Graph> graphs;
+  for (std::size_t rival = 0; rival < count; ++rival) graphs.push_back(record(rival));
+  const std::vector<double> heat = time_graphs(graphs, stream, tries);
+  const double noise = std::max(kNoiseMicroseconds, kNoiseShare * heat[0]);
+  std::vector<std::size_t> finalists{0};
+  for (const std::size_t rival : fastest_first(heat)) {
+    const bool has_chance = heat[rival] < heat[0] + (is_full ? 2 * noise : -noise);
+    if (rival != 0 && has_chance && finalists.size() < kMostFinalists) finalists.push_back(rival);
+  }
+  if (finalists.size() == 1) return 0;
+
+  graphs.clear();
+  for (std::size_t i = 0; i < copies * finalists.size(); ++i) graphs.push_back(record(finalists[i % finalists.size()]));
+  const std::vector<double> times = time_graphs(graphs, stream, 2);
+  std::vector<double> means(finalists.size());
+  for (std::size_t i = 0; i < times.size(); ++i) means[i % means.size()] += times[i] / static_cast<double>(copies);
+  means[0] -= noise;
+  return finalists[fastest_first(means)[0]];
+}
+
+/// Whether each layer lies on the path through the network that takes longest.
+std::vector<bool> critical_path(const std::vector<Layer>& layers, const std::vector<double>& times) {
+  std::vector<double> ends(layers.size());
+  const auto last_to_end = [&](const Layer& layer) {
+    return layer.after.empty() ? -1 : std::ranges::max(layer.after, {}, [&](int earlier) { return ends[earlier]; });
+  };
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    const int earlier = last_to_end(layers[i]);
+    ends[i] = times[i] + (earlier < 0 ? 0 : ends[earlier]);
+  }
+  std::vector<bool> is_on_path(layers.size());
+  for (auto i = std::ranges::max_element(ends) - ends.begin(); i >= 0; i = last_to_end(layers[i])) is_on_path[i] = true;
+  return is_on_path;
+}
 
 class Tuner {
  public:
-  Tuner(Plan& plan, const std::vector<Choice>& choices, const Binding& binding, Precision precision)
-      : plan_(plan), choices_(choices), binding_(binding), precision_(precision), stream_(binding.device) {}
+  Tuner(Plan& plan, const std::vector<Choice>& choices, std::vector<Pick>& picks, const Binding& binding,
+        Precision precision, Effort effort)
+      : plan_(plan),
+        choices_(choices),
+        picks_(picks),
+        binding_(binding),
+        facts_(binding.device.facts()),
+        effort_(effort),
+        stream_(binding.device),
+        shortlists_(choices.size()) {
+    for (std::size_t layer = 0; layer < choices.size(); ++layer) {
+      plan_.layers.push_back(choices[layer].layer);
+      use(layer, picks[layer]);
+      times_.push_back(kLeastLayerMicroseconds + roofline_microseconds(choices[layer].layer, facts_, precision));
+      if (!picks[layer].is_settled) open_layers_.push_back(layer);
+    }
+  }
 
   void tune() {
-    // This also fills the arena with likely values: zeros would draw less power, and so run faster.
-    const double untuned = time_graphs({record()}, stream_, 1)[0];
-    std::vector<Group> groups = find_groups();
-    for (Group& group : groups) {
-      group.shortlist = shortlist_for(choices_[group.layers[0]]);
-      use(group, group.shortlist[0]);
+    if (choices_.empty()) return;
+    // This fills the arena with likely values: zeros would draw less power, and so run faster.
+    if (!open_layers_.empty()) time_graphs({binding_.graph_of(plan_)}, stream_, 1);
+    const std::vector<Layers> kinds = group_layers(false);
+    for (const Layers& kind : kinds) time_alone(kind);
+    for (const LaunchOption option : kLaunchOptions) keep_best(open_layers_, {toggling(option)}, whole());
+    arrange();
+    if (effort_ != Effort::Least) {
+      for (const Layers& kind : kinds) refine(kind);
     }
-    const double average = untuned / static_cast<double>(choices_.size());
-    for (const Group& group : groups) {
-      const int blocks = blocks_of(plan_.layers[group.layers[0]].recipe);
-      const bool is_one_wave = blocks <= binding_.device.facts().multiprocessors;
-      if (average < (is_one_wave ? kShortWaveMicroseconds : kShortLayerMicroseconds)) refine(group);
+    if (effort_ == Effort::Full) {
+      for (const Layers& layers : group_layers(true)) refine(layers);
+      arrange();
     }
-
-    const gpu::Graph side_by_side = record();
-    plan_.is_chain = true;
-    const std::vector<double> times = time_graphs({side_by_side, record()}, stream_, 2);
-    plan_.is_chain = times[1] < times[0];
-    plan_.microseconds = std::ranges::min(times);
+    plan_.microseconds = time_graphs({binding_.graph_of(plan_)}, stream_, 2)[0];
   }
 
  private:
-  [[nodiscard]] std::vector<Group> find_groups() const {
+  using Layers = std::vector<std::size_t>;
+  using Change = std::function<void(Pick&)>;
+  struct Stretch {
+    int first;
+    int end;
+  };
+
+  static Change toggling(LaunchOption option) {
+    return [option](Pick& pick) { pick.toggle(option); };
+  }
+
+  /// The open layers that have the same work and the same recipes.
+  [[nodiscard]] std::vector<Layers> group_layers(bool by_neighbours) const {
     std::map<std::string, std::size_t> numbers;
-    std::vector<Group> groups;
-    for (std::size_t layer = 0; layer < choices_.size(); ++layer) {
+    std::vector<Layers> groups;
+    for (const std::size_t layer : open_layers_) {
       const Choice& choice = choices_[layer];
-      if (choice.recipes.size() == 1) continue;
-      std::string signature = choice.layer.work;
+      std::string signature = choice.layer.work + (by_neighbours ? neighbours_of(choices_, layer) : "");
       for (const Recipe& recipe : choice.recipes) signature += fmt::format(" {} {}", recipe.module, recipe.description);
       const auto [entry, is_new] = numbers.try_emplace(signature, groups.size());
-      (is_new ? groups.emplace_back() : groups[entry->second]).layers.push_back(layer);
+      (is_new ? groups.emplace_back() : groups[entry->second]).push_back(layer);
     }
     return groups;
   }
 
-  /// The fastest recipes, and those that leave the most of the GPU to other layers for their time.
-  [[nodiscard]] std::vector<std::size_t> shortlist_for(const Choice& choice) const {
-    const gpu::DeviceFacts& facts = binding_.device.facts();
-    const double roofline = roofline_microseconds(choice.layer, facts, precision_);
+  /// Picks the fastest recipe, and shortlists those that may beat it among other layers.
+  void time_alone(const Layers& kind) {
+    // On half of the GPU, a short recipe that is nearly twice as slow alone can still win.
+    constexpr double kMostSlowdown = 1.8;
+    constexpr double kMostSlowdownIfLong = 1.25;
+    const std::vector<Recipe>& recipes = choices_[kind[0]].recipes;
+    if (recipes.size() == 1) return;
     // Enough to make the launch of their graph a small part of the time.
-    const int runs = roofline < 5 ? 12 : roofline < 50 ? 4 : 2;
-    const std::vector<double> times = time_recipes(binding_, choice.recipes, stream_, runs);
-
-    std::vector<std::size_t> order(times.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](std::size_t recipe) { return times[recipe]; });
-    const double best = times[order[0]];
-    std::erase_if(order, [&](std::size_t recipe) { return times[recipe] > kMostSlowdown * best; });
-    const auto rest = order.begin() + std::min(std::ssize(order), kFastestOnShortlist);
-    std::ranges::stable_sort(rest, order.end(), {}, [&](std::size_t recipe) {
-      const int blocks = blocks_of(choice.recipes[recipe]);
-      return times[recipe] * std::clamp(blocks, facts.multiprocessors / 2, facts.multiprocessors);
+    const double estimate = times_[kind[0]];
+    const int runs = estimate < kShortLayerMicroseconds ? 12 : estimate < 50 ? 4 : 2;
+    const std::vector<double> times = time_recipes(binding_, recipes, stream_, runs);
+    std::vector<std::size_t> shortlist = fastest_first(times);
+    const double best = times[shortlist[0]];
+    std::erase_if(shortlist, [&](std::size_t recipe) {
+      return times[recipe] > best * (leaves_room(recipes[recipe]) ? kMostSlowdown : kMostSlowdownIfLong);
     });
-    order.resize(std::min(order.size(), kShortlist));
-    return order;
-  }
-
-  /// Short layers depend on their neighbours: they share the GPU with them, and start while those still run.
-  void refine(const Group& group) {
-    if (group.shortlist.size() == 1) return;
-    std::vector<gpu::Graph> graphs;
-    for (const std::size_t recipe : group.shortlist) {
-      use(group, recipe);
-      graphs.push_back(record_around(group.layers[0]));
+    // More seldom change the winner.
+    shortlist.resize(std::min<std::size_t>(shortlist.size(), effort_ == Effort::Full ? 10 : 6));
+    for (const std::size_t layer : kind) {
+      use(layer, {shortlist[0]});
+      shortlists_[layer] = shortlist;
+      times_[layer] = best;
     }
-    std::vector<double> times = time_graphs(graphs, stream_, 2);
-    times[0] -= kLeastGainMicroseconds;
-    use(group, group.shortlist[std::ranges::min_element(times) - times.begin()]);
   }
 
-  void use(const Group& group, std::size_t recipe) {
-    for (const std::size_t layer : group.layers) plan_.layers[layer].recipe = choices_[layer].recipes[recipe];
+  [[nodiscard]] bool leaves_room(const Recipe& recipe) const {
+    return static_cast<int>(recipe.calls.at(0).grid[0]) < facts_.multiprocessors;
   }
 
-  [[nodiscard]] gpu::Graph record() const { return record(plan_); }
-  [[nodiscard]] gpu::Graph record(const Plan& plan) const {
-    gpu::GraphBuilder graph(binding_.device);
-    binding_.record(graph, plan);
-    return graph.instantiate();
+  void refine(const Layers& layers) {
+    std::vector<Change> changes;
+    for (const std::size_t recipe : shortlists_[layers[0]])
+      changes.emplace_back([=](Pick& pick) { pick.recipe = recipe; });
+    const Stretch stretch = around(static_cast<int>(layers[0]));
+    if (effort_ == Effort::Full) {
+      keep_best(layers, changes, stretch);
+      changes.clear();
+      std::ranges::transform(kLaunchOptions, std::back_inserter(changes), toggling);
+    } else if (changes.size() > 1) {
+      changes.push_back(toggling(LaunchOption::Spreads));
+    }
+    keep_best(layers, changes, stretch);
   }
 
-  /// The whole plan, or of a long one the part around a layer, so that tuning takes time in proportion to its length.
-  [[nodiscard]] gpu::Graph record_around(std::size_t layer) const {
-    const int count = static_cast<int>(plan_.layers.size());
-    if (count <= kMostNeighbours) return record();
-    const int first = std::clamp(static_cast<int>(layer) - kMostNeighbours / 4, 0, count - kMostNeighbours);
-    Plan part{.layers = {plan_.layers.begin() + first, plan_.layers.begin() + first + kMostNeighbours}};
+  /// Makes one of the changes to all of the layers, if that speeds the stretch up.
+  void keep_best(const Layers& layers, const std::vector<Change>& changes, Stretch stretch) {
+    std::vector<Pick> before;
+    for (const std::size_t layer : layers) before.push_back(picks_[layer]);
+    // Gives what tells the outcome from another.
+    const auto apply = [&](const Change& change) {
+      std::string outcome;
+      for (std::size_t i = 0; i < layers.size(); ++i) {
+        Pick pick = before[i];
+        if (change) change(pick);
+        use(layers[i], pick);
+        outcome += fmt::format("{} {}\n", pick.recipe, plan_.layers[layers[i]].recipe.description);
+      }
+      return outcome;
+    };
+    std::vector<Change> rivals{nullptr};
+    const std::string unchanged = apply(nullptr);
+    std::ranges::copy_if(changes, std::back_inserter(rivals),
+                         [&](const Change& change) { return apply(change) != unchanged; });
+    const auto record_rival = [&](std::size_t rival) {
+      apply(rivals[rival]);
+      return record(stretch);
+    };
+    apply(rivals[rivals.size() == 1 ? 0 : run_contest(rivals.size(), record_rival, stream_, effort_)]);
+  }
+
+  /// Chooses between one chain, branches side by side, and branches that give way to the critical path.
+  void arrange() {
+    enum Arrangement : std::uint8_t { Branches, UrgentPath, Chain };
+    const std::vector<bool> is_critical = critical_path(plan_.layers, times_);
+    if (std::ranges::count(is_critical, false) == 0) return;
+    const auto apply = [&](std::size_t arrangement) {
+      plan_.is_chain = arrangement == Chain;
+      for (std::size_t i = 0; i < is_critical.size(); ++i) {
+        plan_.layers[i].is_urgent = arrangement == UrgentPath && is_critical[i];
+      }
+    };
+    std::vector<std::size_t> order{Branches, UrgentPath, Chain};
+    std::swap(order[0], order[arrangement_]);
+    const auto record_rival = [&](std::size_t rival) {
+      apply(order[rival]);
+      return binding_.graph_of(plan_);
+    };
+    arrangement_ = order[run_contest(order.size(), record_rival, stream_, effort_)];
+    apply(arrangement_);
+  }
+
+  void use(std::size_t layer, const Pick& pick) {
+    picks_[layer] = pick;
+    plan_.layers[layer].recipe = recipe_of(pick, choices_[layer].recipes, facts_);
+  }
+
+  [[nodiscard]] Stretch whole() const { return {0, static_cast<int>(choices_.size())}; }
+
+  /// The layers among which one is timed. Their limits keep tuning linear in the network's length.
+  [[nodiscard]] Stretch around(int layer) const {
+    // Enough for a detector's head, whose branches run beside layers far before them.
+    constexpr int kMostLayers = 72;
+    // Long layers fill the GPU, and feel only their nearest neighbours.
+    constexpr double kMostLongMicroseconds = 120;
+    Stretch stretch{layer, layer + 1};
+    double long_time = 0;
+    const auto add = [&](int added) { long_time += times_[added] > kShortLayerMicroseconds ? times_[added] : 0; };
+    while (stretch.end - stretch.first < std::min(kMostLayers, whole().end) && long_time < kMostLongMicroseconds) {
+      if (stretch.first > 0) add(--stretch.first);
+      if (stretch.end < whole().end) add(stretch.end++);
+    }
+    return stretch;
+  }
+
+  [[nodiscard]] gpu::Graph record(Stretch stretch) const {
+    Plan part{.layers = {plan_.layers.begin() + stretch.first, plan_.layers.begin() + stretch.end},
+              .is_chain = plan_.is_chain};
     for (Layer& kept : part.layers) {
-      std::erase_if(kept.after, [&](int earlier) { return earlier < first; });
-      for (int& earlier : kept.after) earlier -= first;
+      std::erase_if(kept.after, [&](int earlier) { return earlier < stretch.first; });
+      for (int& earlier : kept.after) earlier -= stretch.first;
     }
-    return record(part);
+    return binding_.graph_of(part);
   }
 
   Plan& plan_;
   const std::vector<Choice>& choices_;
+  std::vector<Pick>& picks_;
   const Binding& binding_;
-  Precision precision_;
+  const gpu::DeviceFacts& facts_;
+  Effort effort_;
   gpu::Stream stream_;
+  Layers open_layers_;
+  std::size_t arrangement_ = 0;
+  // For each layer.
+  std::vector<double> times_;  ///< Alone, or else an estimate.
+  std::vector<std::vector<std::size_t>> shortlists_;
 };
 
 }  // namespace
 
-void tune_plan(Plan& plan, const std::vector<Choice>& choices, const Binding& binding, Precision precision) {
-  Tuner(plan, choices, binding, precision).tune();
+void tune_plan(Plan& plan, const std::vector<Choice>& choices, std::vector<Pick>& picks, const Binding& binding,
+               Precision precision, Effort effort) {
+  Tuner(plan, choices, picks, binding, precision, effort).tune();
+}
+
+std::string neighbours_of(const std::vector<Choice>& choices, std::size_t layer) {
+  return fmt::format(" between {} and {}", layer > 0 ? choices[layer - 1].layer.work : "",
+                     layer + 1 < choices.size() ? choices[layer + 1].layer.work : "");
 }
 
 }  // namespace saccade::backends::cuda

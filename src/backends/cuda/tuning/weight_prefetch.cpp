@@ -12,12 +12,12 @@ namespace saccade::backends::cuda {
 namespace {
 
 using kernels::kCacheLineBytes;
-using kernels::WeightPrefetch;
-using Runs = std::vector<WeightPrefetch::Run>;
+using kernels::LaunchHints;
+using Runs = std::vector<LaunchHints::Run>;
 
 bool can_prefetch(const Choice& choice) {
   return std::ranges::all_of(choice.recipes, [](const Recipe& recipe) {
-    return !recipe.calls.empty() && recipe.calls[0].prefetch_position.has_value();
+    return !recipe.calls.empty() && recipe.calls[0].hints_position.has_value();
   });
 }
 
@@ -41,24 +41,24 @@ Runs weights_of(const Recipe& recipe, const WeightSizes& sizes) {
 }
 
 /// The longest runs, as far as the list and a share of the cache hold them.
-WeightPrefetch prefetch_of(Runs runs, const gpu::DeviceFacts& facts) {
+LaunchHints prefetch_of(Runs runs, const gpu::DeviceFacts& facts) {
   // The rest is for the running layer's weights and tensors, and a GPU may keep a line in both halves of its cache.
   constexpr std::size_t kPartOfCache = 4;
   auto lines_left = static_cast<unsigned>(facts.l2_bytes / kPartOfCache / kCacheLineBytes);
-  std::ranges::stable_sort(runs, std::greater(), &WeightPrefetch::Run::lines);
+  std::ranges::stable_sort(runs, std::greater(), &LaunchHints::Run::lines);
   runs.resize(kernels::kMostPrefetchedRuns);
-  WeightPrefetch prefetch{};
+  LaunchHints hints{};
   for (std::size_t i = 0; i < runs.size(); ++i) {
-    prefetch.runs[i] = {runs[i].first_line, std::min(runs[i].lines, lines_left)};
-    lines_left -= prefetch.runs[i].lines;
+    hints.prefetches[i] = {runs[i].first_line, std::min(runs[i].lines, lines_left)};
+    lines_left -= hints.prefetches[i].lines;
   }
-  return prefetch;
+  return hints;
 }
 
-void write_prefetch(Call& call, const WeightPrefetch& prefetch) {
-  const std::size_t position = call.prefetch_position.value();
-  std::memcpy(&call.arguments.at(position), &prefetch, sizeof prefetch);
-  call.pointers.push_back({position + offsetof(WeightPrefetch, weights), {Address::Space::Weights}});
+void write_prefetch(Call& call, const LaunchHints& hints) {
+  const std::size_t position = call.hints_position.value();
+  std::memcpy(&call.arguments.at(position), &hints, sizeof hints);
+  call.pointers.push_back({position + offsetof(LaunchHints, weights), {Address::Space::Weights}});
 }
 
 }  // namespace
@@ -82,8 +82,8 @@ void add_weight_prefetches(std::vector<Choice>& plan, const WeightSizes& sizes, 
   }
   for (std::size_t layer = 0; layer < plan.size(); ++layer) {
     if (runs[layer].empty()) continue;
-    const WeightPrefetch prefetch = prefetch_of(std::move(runs[layer]), facts);
-    for (Recipe& recipe : plan[layer].recipes) write_prefetch(recipe.calls[0], prefetch);
+    const LaunchHints hints = prefetch_of(std::move(runs[layer]), facts);
+    for (Recipe& recipe : plan[layer].recipes) write_prefetch(recipe.calls[0], hints);
   }
 }
 

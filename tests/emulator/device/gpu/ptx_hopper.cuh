@@ -32,6 +32,11 @@ inline void copy_box(u32 shared, const void* map, u32 barrier, int c0, int c1) {
   emulator::copy_box(shared, map, barrier, coordinates, 2);
 }
 
+inline u64 cache_policy(bool) { return 0; }
+inline void copy_box_with(u64, u32 shared, const void* map, u32 barrier, int c0, int c1) {
+  copy_box(shared, map, barrier, c0, c1);
+}
+
 inline void copy_box(u32 shared, const void* map, u32 barrier, int c0, int c1, int c2, int c3) {
   const int coordinates[] = {c0, c1, c2, c3};
   emulator::copy_box(shared, map, barrier, coordinates, 4);
