@@ -25,9 +25,12 @@ class Turns:
         fcntl.flock(self._busy, fcntl.LOCK_SH)
         signal.alarm(limit)
 
+    def lock_file(self, name: str) -> Path:
+        return self._folder / f"{name}.lock"
+
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
-        with (self._folder / f"{name}.lock").open("w") as file:
+        with self.lock_file(name).open("w") as file:
             seconds_left = signal.alarm(0)  # Waiting for others does not count.
             fcntl.flock(file, fcntl.LOCK_EX)
             signal.alarm(seconds_left)

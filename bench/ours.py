@@ -37,10 +37,11 @@ def common_parser(description: str | None, name: str) -> argparse.ArgumentParser
 class Saccade:
     options: argparse.Namespace
     cache: Path
+    target: str = os.environ.get("SACCADE_CUDA_TARGET", "")
 
     def __call__(self, command: str, *arguments: object) -> str:
         line = [self.options.saccade.resolve(), command, "--device", self.options.device, *map(str, arguments)]
-        environment = {**os.environ, "SACCADE_CACHE": str(self.cache)}
+        environment = {**os.environ, "SACCADE_CACHE": str(self.cache), "SACCADE_CUDA_TARGET": self.target}
         done = subprocess.run(line, capture_output=True, text=True, env=environment, check=False)
         if done.returncode != 0:
             last_words = done.stderr.strip()[-1500:]

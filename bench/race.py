@@ -1,7 +1,8 @@
 """Saccade against torch.compile (freezing) in a CUDA graph: the network alone, FP16 in and out.
 
-A CASE is NETWORK:BATCH, or NETWORK for its usual batches. With --only-ours, exports and the peer's figures from an
-earlier run in the same --work folder are used again.
+A CASE is NETWORK:BATCH, or NETWORK for its usual batches. Each +TARGET after it, as in resnet50:1+sm_80, adds a row
+with the GPU held to that target. With --only-ours, exports and the peer's figures from an earlier run in the same
+--work folder are used again.
 """
 
 import argparse
@@ -13,9 +14,10 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -60,8 +62,9 @@ NETWORKS = {
 
 
 class Case:
-    def __init__(self, name: str, batch: int, options: argparse.Namespace) -> None:
+    def __init__(self, name: str, batch: int, targets: list[str], options: argparse.Namespace) -> None:
         self.name, self.batch, self.options = name, batch, options
+        self.targets = [os.environ.get("SACCADE_CUDA_TARGET", ""), *targets]
         self.label = f"{name}:{batch}"
         network = NETWORKS[name]
         self.source = network.source
@@ -104,35 +107,48 @@ def _load_arrays(path: Path) -> list[np.ndarray]:
         return list(file.values())
 
 
+def build_engine(case: Case, saccade: Saccade, engine: Path, turns: Turns) -> float:
+    """Gives its seconds. A warm build runs beside the others, and takes the GPU's lock by itself while it times."""
+    options = case.options
+    shutil.rmtree(saccade.cache, ignore_errors=True)
+    if options.warm:
+        (options.work / "kernels").mkdir(exist_ok=True)
+        saccade.cache.mkdir()
+        (saccade.cache / "kernels").symlink_to(options.work.resolve() / "kernels")
+        (saccade.cache / "timing-0.lock").symlink_to(turns.lock_file("gpu").resolve())
+    batches = [] if options.one_plan else ["--max-batch", case.batch]
+    with nullcontext() if options.warm else turns.lock("gpu"):
+        began = time.perf_counter()
+        saccade("build", case.folder / "model.onnx", "-o", engine, "--precision", options.precision, *batches)
+        return time.perf_counter() - began
+
+
 def run_ours(case: Case, turns: Turns, figures: Figures) -> None:
+    """The key of a figure starts with its target."""
     folder = case.folder
     if not (case.options.only_ours and (folder / "reference.npz").exists()):
         case.export()
     flops, *reference = _load_arrays(folder / "reference.npz")
     figures["gflop"] = float(flops) * case.batch / 1e9
 
-    saccade = Saccade(case.options, folder / "cache")
-    shutil.rmtree(saccade.cache, ignore_errors=True)
-    if case.options.warm:
-        (case.options.work / "kernels").mkdir(exist_ok=True)
-        saccade.cache.mkdir()
-        (saccade.cache / "kernels").symlink_to(case.options.work.resolve() / "kernels")
-    model, engine = folder / "model.onnx", folder / "model.engine"
-    with turns.lock("gpu"):
-        began = time.perf_counter()
-        batches = [] if case.options.one_plan else ["--max-batch", case.batch]
-        saccade("build", model, "-o", engine, "--precision", case.options.precision, *batches)
-        figures["build_s"] = time.perf_counter() - began
-        outputs = saccade.run(engine, model, folder / "images.npy")
-    figures["error"] = worst_error([output[-1:] for output in outputs], reference)
-    print(f"{case.label} built in {figures['build_s']:.1f} s, error {figures['error']:.1e}", flush=True)
+    built = []
+    for target in case.targets:
+        saccade, engine = Saccade(case.options, folder / "cache", target), folder / f"model{target}.engine"
+        seconds = figures[f"{target}build_s"] = build_engine(case, saccade, engine, turns)
+        outputs = saccade.run(engine, folder / "model.onnx", folder / "images.npy")
+        error = figures[f"{target}error"] = worst_error([output[-1:] for output in outputs], reference)
+        print(f"{case.label} {target} built in {seconds:.1f} s, error {error:.1e}", flush=True)
+        built.append((target, saccade, engine, outputs))
 
     turns.wait_for_quiet()
-    figures.update(saccade.bench(engine, case.batch))
-    if (folder / "peer.npz").exists():
-        figures["difference"] = worst_error(outputs, _load_arrays(folder / "peer.npz"))
-    saccade.log_layers(engine, case.batch)
-    if max(figures["error"], figures.get("difference", 0)) > NETWORKS[case.name].largest_error:
+    for target, saccade, engine, outputs in built:
+        timing = saccade.bench(engine, case.batch)
+        figures.update({target + key: value for key, value in timing.items()}, device=timing["device"])
+        if (folder / "peer.npz").exists():
+            figures[f"{target}difference"] = worst_error(outputs, _load_arrays(folder / "peer.npz"))
+        saccade.log_layers(engine, case.batch)
+    errors = [value for key, value in figures.items() if key.endswith(("error", "difference"))]
+    if max(errors) > NETWORKS[case.name].largest_error:
         raise ValueError("the outputs are wrong")
 
 
@@ -173,21 +189,23 @@ def table(cases: list[Case], results: dict[str, Figures]) -> list[list[str]]:
     rows = [[*head.split("|"), "ours, MiB", "peer's peak", "peer's least"]]
     for case in cases:
         ours = figures(f"{case.label} ours")
-        for rival in ["peer", "padded"] if case.name == "openpose" else ["peer"]:
+        for target, rival in product(case.targets, ["peer", "padded"] if case.name == "openpose" else ["peer"]):
             theirs = figures(f"{case.label} {rival}")
             rows.append(
                 [
-                    f"{case.name} {case.size[0]}x{case.size[1]}" + (", padded peer" if rival == "padded" else ""),
+                    f"{case.name} {case.size[0]}x{case.size[1]}"
+                    + (f" as {target}" if target else "")
+                    + (", padded peer" if rival == "padded" else ""),
                     str(case.batch),
-                    cell(ours["us"], "{:.0f}"),
+                    cell(ours[f"{target}us"], "{:.0f}"),
                     cell(theirs["us"], "{:.0f}"),
-                    cell(theirs["us"] / ours["us"], "{:.2f}x"),
-                    cell(ours["gflop"] / ours["us"] * 1e3, "{:.0f}"),
-                    cell(ours["error"], "{:.1e}"),
-                    cell(ours["difference"], "{:.1e}"),
-                    cell(ours["build_s"], "{:.1f}" + (" (warm)" if case.options.warm else "")),
-                    cell(ours["load_ms"] - figures("start")["load_ms"], "{:.0f}"),
-                    cell(ours["mib"], "{:.0f}"),
+                    cell(theirs["us"] / ours[f"{target}us"], "{:.2f}x"),
+                    cell(ours["gflop"] / ours[f"{target}us"] * 1e3, "{:.0f}"),
+                    cell(ours[f"{target}error"], "{:.1e}"),
+                    cell(ours[f"{target}difference"], "{:.1e}"),
+                    cell(ours[f"{target}build_s"], "{:.1f}" + (" (warm)" if case.options.warm else "")),
+                    cell(ours[f"{target}load_ms"] - figures("start")["load_ms"], "{:.0f}"),
+                    cell(ours[f"{target}mib"], "{:.0f}"),
                     cell(theirs["mib"], "{:.0f}"),
                     cell(theirs["least_mib"], "{:.0f}"),
                 ]
@@ -200,15 +218,17 @@ def main() -> int:
     parser.add_argument("cases", nargs="*", default=list(NETWORKS), metavar="CASE", help=", ".join(NETWORKS))
     data = Path(os.environ.get("SACCADE_TEST_DATA", ROOT.parent / "shared"))
     parser.add_argument("--models", type=Path, default=data / "models", help="holds the two trained models")
-    parser.add_argument("--warm", action="store_true", help="keep compiled kernels between cases and runs")
+    parser.add_argument("--warm", action="store_true", help="build side by side, and keep the compiled kernels")
     parser.add_argument("--one-plan", action="store_true", help="fix the batch in the file, which builds sooner")
     options = parser.parse_args()
 
     cases = []
-    for name, _, batch in (text.partition(":") for text in options.cases):
+    for text, *targets in (case.split("+") for case in options.cases):
+        name, _, batch = text.partition(":")
         if name not in NETWORKS or not (batch or "1").isdigit():
             parser.error(f"a case is NETWORK or NETWORK:BATCH, with one of {', '.join(NETWORKS)}")
-        cases += [Case(name, size, options) for size in ([int(batch)] if batch else NETWORKS[name].batches)]
+        batches = [int(batch)] if batch else NETWORKS[name].batches
+        cases += [Case(name, size, targets, options) for size in batches]
     jobs: dict[str, Job] = {"start": partial(time_start, options)}
     for case in cases:
         jobs[f"{case.label} ours"] = partial(run_ours, case)
