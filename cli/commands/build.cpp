@@ -69,7 +69,12 @@ std::string report_text(const Arguments& arguments, const BuildReport& report, d
 }  // namespace
 
 int build_command(const Arguments& arguments, FileLedger& files) {
-  if (arguments.device.value_or("").starts_with("axera")) return pulsar2_command(arguments, files);
+  if (arguments.device.value_or("").starts_with("axera")) {
+    if (arguments.json || arguments.agreement || !arguments.detector.empty()) {
+      fail_usage("--json, --agreement and --detector are not for --device axera");
+    }
+    return pulsar2_command(arguments, files);
+  }
   if (arguments.output.ends_with(".axmodel")) fail_usage("an .axmodel is built with --device axera");
   if (!(arguments.chip + arguments.npu_mode + arguments.yuv).empty()) {
     fail_usage("--chip, --npu-mode and --yuv need --device axera");

@@ -139,6 +139,36 @@ def test_old_opsets_keep_their_meaning(tmp_path, opset, precision):
     assert error_of(outputs_of(quantised, unseen), outputs_of(model, unseen)) < 0.1
 
 
+def test_a_dead_channel_keeps_its_bias_where_that_becomes_an_integer(tmp_path):
+    m = Maker()
+    weights = m.normal(WIDTH, WIDTH, 1, 1, scale=0.2)
+    weights[:8] *= 1e-12
+    model = m.model(conv(m, m.Conv(m.input(1, WIDTH, 4, 4), weights, m.normal(WIDTH) + 2), WIDTH, 8))
+    _, quantised = quantise(tmp_path, model, agreement=0)
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in quantised.graph.initializer}
+    scales = {
+        node.output[0]: constants[node.input[1]] for node in quantised.graph.node if node.op_type == "DequantizeLinear"
+    }
+    x, filters, bias = next(node.input for node in quantised.graph.node if node.op_type == "Conv")
+    assert np.abs(constants[bias] / scales[x] / scales[filters]).max() < 2**31
+
+
+def test_a_float_engine_keeps_its_sizes_and_batch(tmp_path):
+    model = convolutional()
+    path, samples = save_with_samples(tmp_path, model)
+    for axis in (0, 2, 3):
+        model.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = f"size{axis}"
+    onnx.save(model, path)
+    library.build(
+        path, tmp_path / "floats.engine", "cpu", max_batch=3, shapes={model.graph.input[0].name: (1, 3, 16, 16)}
+    )
+    report = library.build(
+        tmp_path / "floats.engine", tmp_path / "int8.engine", "cpu", precision="int8", calibration=samples
+    )
+    engine = library.Engine(tmp_path / "int8.engine", "cpu")
+    assert (report.precision, engine.max_batch, engine.inputs[0].shape) == ("int8", 3, (1, 3, 16, 16))
+
+
 def test_a_model_in_float16(tmp_path):
     model = convolutional()
     half = onnx.ModelProto.FromString(model.SerializeToString())

@@ -101,7 +101,7 @@ class Survey {
     if (type == "DequantizeLinear" && form.constant(0) != nullptr) {
       weights_[node.output(0)] = &node;
     } else if (type == "DequantizeLinear") {
-      require(bytes_.contains(node.input(0)) && is_per_tensor(form));
+      require(is_per_tensor(form) && bytes_.contains(node.input(0)));
       activations_.push_back(&node);
     } else if (type == "QuantizeLinear") {
       require(is_per_tensor(form) && form.output(0) != nullptr && size_of(form.output(0)->dtype) == 1 &&
@@ -121,7 +121,7 @@ class Survey {
       const auto found = weights_.find(input);
       if (found == weights_.end()) continue;
       if (type == "Transpose" || type == "Reshape" || type == "Identity") weights_[node.output(0)] = found->second;
-      const bool is_gemm = type == "Conv" || type == "Gemm" || type == "MatMul";
+      const bool is_gemm = node.input_size() > 1 && (type == "Conv" || type == "Gemm" || type == "MatMul");
       require(type != "ConvTranspose" && type != "Einsum" && (!is_gemm || input != node.input(0)));
       if (is_gemm && input == node.input(1)) visit_filter(form_of(*found->second));
     }

@@ -37,7 +37,7 @@ class Upgrade {
       for (AttributeProto& attribute : *node.mutable_attribute()) {
         if (attribute.has_g()) Upgrade(*attribute.mutable_g(), from, to, facts);
       }
-      if (onnx::is_standard_domain(node.domain())) {
+      if (onnx::is_standard_domain(node.domain()) && node.input_size() > 0) {
         move_attributes_to_inputs(node);
         keep_old_defaults(node);
         if (passes(13) && flattens(node)) {
@@ -104,6 +104,7 @@ class Upgrade {
 
   /// Before opset 11, nearest neighbours are rounded down when enlarging and up when shrinking.
   void respell_resize(proto::NodeProto& node) {
+    if (node.input_size() < 2) fail("{} node '{}' has no scales", node.op_type(), node.output(0));
     const auto scales = facts_.find(node.input(1));
     const bool shrinks = scales != facts_.end() && scales->second.constant &&
                          std::ranges::any_of(scales->second.constant->floats(), [](float scale) { return scale < 1; });

@@ -14,6 +14,10 @@ constexpr std::int64_t kBlockColumns = 128;
 /// This share of each variance is added to it, since the covariances come from few rows.
 constexpr float kDamping = 0.05F;
 
+/// Runtimes turn a bias into int32 at the scale of the sums, which must not overflow where a channel's weights are
+/// tiny.
+constexpr float kLargestBiasInSteps = 1 << 29;
+
 /// A block's covariance as U D U', with U unit upper triangular. An error e of its weights then costs the sum over k of
 /// D[k] (e U)[k]^2, whose k-th term the k-th weight can all but cancel.
 struct Factors {
@@ -45,6 +49,7 @@ class LayerRounding {
   LayerRounding(const Layer& layer, const InputRows& rows, const Range& range)
       : layer_(layer),
         is_fp8_(range.format == Format::Fp8),
+        input_scale_(range.scale),
         depth_(layer.depth()),
         count_(std::ssize(rows.values()) / depth_),
         weights_(layer.weights),
@@ -70,7 +75,9 @@ class LayerRounding {
         peak = std::max(peak, std::abs(weight));
         result_.activation_error += weight * weight * variances_of_errors_[k];
       }
-      result_.scales.push_back(peak < kSmallestPeak ? 1 : peak / (is_fp8_ ? kLargestFp8 : kLargestInt8));
+      const float scale = peak < kSmallestPeak ? 1 : peak / (is_fp8_ ? kLargestFp8 : kLargestInt8);
+      const float bias = layer_.bias.empty() ? 0 : std::abs(layer_.bias[output]);
+      result_.scales.push_back(std::max(scale, bias / input_scale_ / kLargestBiasInSteps));
     }
     const std::int64_t taps = layer_.window.taps();
     const std::int64_t block = taps <= kBlockColumns ? kBlockColumns / taps * taps : kBlockColumns;
@@ -137,6 +144,7 @@ class LayerRounding {
 
   const Layer& layer_;
   bool is_fp8_;
+  float input_scale_;
   std::int64_t depth_;
   std::int64_t count_;
   std::vector<float> weights_;  ///< Divided by the gains.

@@ -111,8 +111,10 @@ class Build {
     for (const std::string& device : {std::string("cpu"), engine_.device}) {
       if (device != "auto") backends::require(backends::parse_device(device));
     }
-    const std::optional<tasks::CardFeed> card_feed = tasks::CardFeed::of(file_, {.device = "cpu"});
+    std::optional<tasks::CardFeed> card_feed =
+        tasks::CardFeed::of(file_, {.device = "cpu", .on_notice = engine_.on_notice});
     if (source_->has_arrays()) {
+      if (card_feed && card_feed->is_guessed_to_classify()) card_feed.reset();
       source_->settle_sizes(engine_);
     } else if (!card_feed || !card_feed->knows_pixels()) {
       fail(
@@ -122,7 +124,7 @@ class Build {
     } else if (tasks::lacks_sizes(file_, engine_)) {
       card_feed->settle_sizes(engine_);
     }
-    const std::vector<Shape> shapes = engine::make_profile(file_, engine_).input_shapes;
+    const std::vector<Shape> shapes = settle_profile();
     std::optional<tasks::SampleFeed> feed;
     if (card_feed) feed.emplace(file_, *card_feed, shapes, options_.detector, engine_);
     if (card_feed && card_feed->card().family) name_family(*card_feed->card().family);
@@ -133,6 +135,16 @@ class Build {
            file_.path().string());
     }
     return {std::move(samples), feed ? feed->judge() : tasks::Judge()};
+  }
+
+  /// Gives the inputs' shapes. An engine file's own must go into the options, since the quantised model has none.
+  std::vector<Shape> settle_profile() {
+    const engine::Profile profile = engine::make_profile(file_, engine_);
+    if (file_.engine() == nullptr) return profile.input_shapes;
+    engine_.max_batch = profile.max_batch;
+    for (std::size_t i = 0; i < file_.inputs().size(); ++i)
+      engine_.shapes[file_.inputs()[i].name] = profile.input_shapes[i];
+    return profile.input_shapes;
   }
 
   /// Families are told apart by their graphs and outputs too, and quantising changes both.

@@ -53,13 +53,16 @@ void take_sizes_from_card(const engine::ModelFile& file, EngineOptions& options)
 
 std::optional<CardFeed> CardFeed::of(const engine::ModelFile& file, const EngineOptions& options) {
   Card card = read_card(file.path(), file.metadata(), {});
-  if (!card.family) {
+  const bool is_guessed = !card.family;
+  if (is_guessed) {
     card.family = recognise_family(file, options.device);
     if (card.family)
       engine::notify(options, fmt::format("with no card to say otherwise, assuming the family {}", *card.family));
   }
   if (!card.family && !card.size && !card.says_normalisation()) return std::nullopt;
-  return CardFeed(file, card);
+  CardFeed feed(file, card);
+  feed.is_guessed_to_classify_ = is_guessed && card.family && family_of(card).task == Task::Classify;
+  return feed;
 }
 
 CardFeed::CardFeed(const engine::ModelFile& file, const Card& card)

@@ -31,6 +31,9 @@ class CardFeed {
   /// With the family that was recognised.
   [[nodiscard]] const Card& card() const { return card_; }
 
+  /// Any model that gives one list of numbers looks like a classifier.
+  [[nodiscard]] bool is_guessed_to_classify() const { return is_guessed_to_classify_; }
+
   /// Sets the inputs' shapes to those for a likely picture, if they are known.
   void settle_sizes(EngineOptions& options) const;
 
@@ -46,6 +49,7 @@ class CardFeed {
   Feed feed_;
   bool knows_size_;
   bool knows_pixels_;
+  bool is_guessed_to_classify_ = false;
 };
 
 }  // namespace saccade::tasks
