@@ -90,6 +90,9 @@ class Pipeline {
   }
 
   void start_inference(Sessions sessions, Threads& threads) {
+    // A lane that meets the same failure tells of it.
+    for (const auto& session : sessions)
+      failure_of([&] { session->prepare_runners(lanes_for(*session), setup_.thresholds); });
     const Lock lock(run_.mutex);
     for (auto& session : sessions) run_.devices.emplace_back().session = std::move(session);
     for (int& gpu : gpus_) {

@@ -76,6 +76,7 @@ PictureService::PictureService(const std::filesystem::path& model, const ServerO
     : batcher_(open_session(model, options.task, batch)),
       reader_(options.software_decoding ? -1 : session().gpu(), options.task.engine.on_notice) {
   batcher_.session().prepare({options.task.likely_width, options.task.likely_height});
+  batcher_.session().prepare_runners(pipeline::lanes_for(session()), {});
 }
 
 int PictureService::decoding_threads() const {
