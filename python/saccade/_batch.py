@@ -1,44 +1,49 @@
 """A task's batch() takes a long list in parts, which bounds its memory and lets Ctrl-C through."""
 
-import itertools
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, NamedTuple
 
 from saccade import _core
 from saccade._pictures import picture_of
 
-# Many batches of a GPU.
-_PART_PICTURES = 512
+# Many batches of a GPU. The first part is smaller, since nothing runs while it is gathered.
+_FIRST_PART_PICTURES, _PART_PICTURES = 128, 512
 _PART_BYTES = 128 << 20
 # One fills the device while the other starts or ends.
 _PARTS_AT_ONCE = 2
 
-Part = tuple[list[_core.Picture], list[Any]]
-"""Pictures, and what the caller gave for each."""
 Run = Callable[[list[_core.Picture]], list[_core.Table]]
+
+
+class _Part(NamedTuple):
+    pictures: list[_core.Picture]
+    images: list[Any]
+    """What the caller gave for each."""
+    is_last: bool
 
 
 def run_in_parts(
     images: Iterable[Any], bgr: bool, keeps_pictures: bool, run: Run
 ) -> Iterator[tuple[_core.Table, _core.Picture, Any]]:
     """Each image's table, its picture and itself. Parts run while Python gathers the next and hands out the last."""
-    parts = _parts(images, bgr, _copy_for(images, keeps_pictures))
-    first = list(itertools.islice(parts, _PARTS_AT_ONCE))
-    if len(first) == 1:
-        yield from zip(run(first[0][0]), *first[0], strict=True)
-        return
-    running = deque((_start(run, part[0]), part) for part in first)
-    first.clear()
+    running: deque[tuple[Future[list[_core.Table]], _Part]] = deque()
+    for part in _parts(images, bgr, _copy_for(images, keeps_pictures)):
+        if part.is_last and not running:  # The only one needs no thread.
+            yield from zip(run(part.pictures), part.pictures, part.images, strict=True)
+            return
+        ended = _await_oldest(running) if len(running) == _PARTS_AT_ONCE else ()
+        running.append((_start(run, part.pictures), part))
+        yield from ended
     while running:
-        following = next(parts, None)
-        future, part = running.popleft()
-        tables = future.result()
-        if following is not None:
-            running.append((_start(run, following[0]), following))
-        yield from zip(tables, *part, strict=True)
+        yield from _await_oldest(running)
+
+
+def _await_oldest(running: deque[tuple[Future[list[_core.Table]], _Part]]) -> Iterator[Any]:
+    future, part = running.popleft()
+    return zip(future.result(), part.pictures, part.images, strict=True)
 
 
 def _copy_for(images: Iterable[Any], keeps_pictures: bool) -> _core.Copy:
@@ -48,17 +53,17 @@ def _copy_for(images: Iterable[Any], keeps_pictures: bool) -> _core.Copy:
     return _core.Copy.IN_BATCH if keeps_pictures else _core.Copy.NEVER
 
 
-def _parts(images: Iterable[Any], bgr: bool, copy: _core.Copy) -> Iterator[Part]:
-    pictures, given, size = [], [], 0
+def _parts(images: Iterable[Any], bgr: bool, copy: _core.Copy) -> Iterator[_Part]:
+    pictures, given, size, most = [], [], 0, _FIRST_PART_PICTURES
     for image in images:
         pictures.append(picture_of(image, bgr, copy=copy))
         given.append(image)
         size += pictures[-1].nbytes()
-        if len(pictures) == _PART_PICTURES or size >= _PART_BYTES:
-            yield pictures, given
-            pictures, given, size = [], [], 0
+        if len(pictures) == most or size >= _PART_BYTES:
+            yield _Part(pictures, given, is_last=False)
+            pictures, given, size, most = [], [], 0, _PART_PICTURES
     if pictures:
-        yield pictures, given
+        yield _Part(pictures, given, is_last=True)
 
 
 def _start(run: Run, pictures: list[_core.Picture]) -> Future[list[_core.Table]]:

@@ -157,6 +157,7 @@ def test_results_keep_only_the_latest_pictures(detector, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("mixed", [False, True])
 def test_a_long_batch_keeps_its_order_and_its_pictures(detector, monkeypatch, mixed):
+    monkeypatch.setattr(_batch, "_FIRST_PART_PICTURES", 4)
     monkeypatch.setattr(_batch, "_PART_PICTURES", 9)
     monkeypatch.setattr(_kept, "_BUDGET_BYTES", 12 * square(0, 0).nbytes)
     arrays = [square(10 * k, 100) for k in range(40)]
