@@ -144,7 +144,7 @@ def test_bad_models_and_options_are_refused(models, tmp_path):
     for make, message in [
         (lambda: saccade.Engine(tmp_path / "caf\udce9.onnx"), r"caf.\.onnx"),
         (lambda: saccade.Engine(models["double"], "tpu"), "tpu"),
-        (lambda: saccade.Engine(models["double"], precision="fp8"), "fp16, bf16 or fp32, not 'fp8'"),
+        (lambda: saccade.Engine(models["double"], precision="fp4"), "fp32, int8 or fp8, not 'fp4'"),
         (lambda: saccade.Detector(models["detector"], "cpu", scroe=0.5), 'unknown key "scroe"'),
         (lambda: saccade.Pose(small_models.colour_classifier(tmp_path / "c.onnx"), "cpu"), "classifier"),
     ]:
