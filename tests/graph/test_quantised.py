@@ -264,6 +264,16 @@ def test_weights_that_are_rounded_in_the_graph_and_followed_by_a_batch_norm(kern
     assert kernels_of(m.case("normed", y), 1e-5) == ["map", "int8 conv"]
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_positive_factors_after_a_relu_join_the_weights(run_program, tmp_path, sign):
+    m = Maker(19)
+    factors = np.float32(2.0 ** m.random.integers(-2, 2, (1, 16, 1, 1)))
+    factors[0, 3] *= sign
+    y = rounded(m, m.Mul(m.Relu(conv(m, entered(m, SIGNED, 1, 16, 5, 5), 16, 16)), factors), SIGNED)
+    Runner(run_program, tmp_path, "optimised", "fp16").check([m.case("smoothed", conv(m, y, 16, 16))], 0)
+    assert ("+" in (tmp_path / "smoothed/steps.txt").read_text()) == (sign < 0)
+
+
 def test_a_silu_between_roundings_is_right_for_every_code(run_program, tmp_path, cuda_env):
     m = Maker(19)
     codes = np.arange(-128, 128).reshape(1, 16, 4, 4)

@@ -103,6 +103,29 @@ void fold_pixels_into_channels(Graph& graph, ValueId id) {
   graph.values[id].definition = folded;
 }
 
+/// Where `relu` is a GEMM's ReLU and positive factors for each channel follow it, as calibration leaves them, the two
+/// change places.
+void scale_before_relu(Graph& graph, const Users& users, ValueId gemm, ValueId relu) {
+  const Shape shape = graph[gemm].shape;
+  const Expr x = graph.load(gemm, axis_variables(shape));
+  if (body_of(graph, relu) != maximum(x, 0.0F) || users[relu].size() != 1) return;
+  const ValueId scaled = users[relu][0];
+  const Expr body = body_of(graph, scaled);
+  const Expr y = graph.load(relu, x->arguments);
+  if (!body || body->op != Op::Mul || graph[scaled].shape != shape || std::ranges::count(body->arguments, y) != 1)
+    return;
+  const int axis = gemm_of(graph, gemm)->channel_axis;
+  const std::optional<ChannelMap> map =
+      as_channel_map(body, y, axis, [&](ValueId term) { return graph.constant(term) != nullptr; });
+  if (!map) return;
+  const ValueId factors = add_folded(graph, graph[scaled].name, DType::Float32, {shape[axis]}, [&](const Indices& at) {
+    return substitute(map->scale, Indices(shape.size(), at[0]));
+  });
+  if (!std::ranges::all_of(graph.constant(factors)->floats(), [](float factor) { return factor > 0; })) return;
+  graph.values[relu].definition = Compute{x * map->scale};
+  graph.values[scaled].definition = Compute{maximum(y, 0.0F)};
+}
+
 }  // namespace
 
 void fold_into_weights(Graph& graph) {
@@ -113,6 +136,7 @@ void fold_into_weights(Graph& graph) {
     const ValueId user = users[id][0];
     const Shape shape = graph[id].shape;
     if (!body_of(graph, user) || graph[user].shape != shape || is_output(graph, user)) continue;
+    if (graph[gemm->input].quantisation) scale_before_relu(graph, users, id, user);
     const Expr x = graph.load(id, axis_variables(shape));
     const std::optional<ChannelMap> map = as_channel_map(body_of(graph, user), x, gemm->channel_axis,
                                                          [&](ValueId term) { return graph.constant(term) != nullptr; });
