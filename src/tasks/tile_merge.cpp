@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <tuple>
 #include <utility>
 
 #include "core/box_overlap.hpp"
+#include "ops/nms/sort_ranks.hpp"
 #include "ops/nms/turned.hpp"
 #include "tasks/tiles.hpp"
 
@@ -42,13 +44,25 @@ ops::TurnedRectangle rectangle_of(const TurnedBox& box) {
   return {box.centre.x, box.centre.y, box.width / 2, box.height / 2, std::cos(box.angle), std::sin(box.angle)};
 }
 
+/// The items' indices by falling key, and of equal keys the lower first.
+template <typename Item, typename Key>
+std::vector<int> order_by(const std::vector<Item>& items, const Key& key) {
+  std::vector<ops::Rank> ranks(items.size());
+  for (int k = 0; k < std::ssize(items); ++k) ranks[k] = ops::rank_of(std::invoke(key, items[k]), k);
+  ops::sort_ranks(ranks.data(), static_cast<int>(ranks.size()));
+  std::vector<int> order(items.size());
+  std::ranges::transform(ranks, order.begin(), ops::index_in);
+  return order;
+}
+
 /// Calls visit(a, b) once for each two of `items` whose boxes may overlap, given their blur, with their indices.
 template <typename Item, typename Visit>
 void for_each_overlap(const std::vector<Item>& items, const Visit& visit) {
   std::vector<std::pair<Box, int>> sweep;
   sweep.reserve(items.size());
-  for (const Item& item : items) sweep.emplace_back(grown(item.box, item.blur), sweep.size());
-  std::ranges::sort(sweep, {}, [](const auto& entry) { return std::pair(entry.first[0], entry.second); });
+  for (const int k : order_by(items, [](const Item& item) { return item.blur - item.box[0]; })) {
+    sweep.emplace_back(grown(items[k].box, items[k].blur), k);
+  }
   std::vector<int> met(sweep.size());
   for (auto a = sweep.begin(); a != sweep.end(); ++a) {
     const auto [left, top, right, bottom] = a->first;
@@ -87,6 +101,7 @@ class TileMerge {
  public:
   TileMerge(const Results& found, std::span<const int> window_of_row, std::span<const ops::Placement> windows)
       : found_(found), windows_(windows) {
+    sightings_.reserve(found.size());
     for (std::size_t row = 0; row < found.size(); ++row) {
       const ops::Placement& window = windows[window_of_row[row]];
       const Box& box = found.boxes[row];
@@ -102,15 +117,16 @@ class TileMerge {
   [[nodiscard]] Results merged() && {
     std::vector<Cluster> objects = clusters();
     drop_spares(objects);
-    std::ranges::stable_sort(objects, std::greater(), &Cluster::score);
+    const std::vector<int> order = order_by(objects, &Cluster::score);
     std::vector<std::size_t> rows;
-    for (const Cluster& object : objects) rows.push_back(leader_of(object).row);
+    for (const int index : order) rows.push_back(leader_of(objects[index]).row);
     Results results = found_.select(rows);
     for (std::size_t k = 0; k < objects.size(); ++k) {
-      results.scores[k] = objects[k].score;
-      results.boxes[k] = objects[k].box;
-      if (!results.masks || !leader_of(objects[k]).is_cut) continue;
-      for (const int piece : objects[k].sightings) {
+      const Cluster& object = objects[order[k]];
+      results.scores[k] = object.score;
+      results.boxes[k] = object.box;
+      if (!results.masks || !leader_of(object).is_cut) continue;
+      for (const int piece : object.sightings) {
         results.masks[k] = united(results.masks[k], found_.masks[sightings_[piece].row]);
       }
     }
@@ -236,13 +252,13 @@ class TileMerge {
 
   /// Those with a whole box come first, by its support, and then those of pieces, by their size.
   [[nodiscard]] std::vector<Cluster> clusters() {
-    std::vector<std::tuple<bool, float, int>> order;
-    order.reserve(sightings_.size());
-    for (const Sighting& sighting : sightings_) order.emplace_back(sighting.is_cut, -sighting.support, order.size());
-    std::ranges::sort(order);
+    const std::vector<int> order = order_by(sightings_, &Sighting::support);
     std::vector<Cluster> clusters;
-    for (const auto& [is_cut, support, index] : order) {
-      if (!sightings_[index].is_taken) clusters.push_back(cluster_about(index));
+    clusters.reserve(order.size());
+    for (const bool is_cut : {false, true}) {
+      for (const int index : order) {
+        if (sightings_[index].is_cut == is_cut && !sightings_[index].is_taken) clusters.push_back(cluster_about(index));
+      }
     }
     const auto pieces = std::ranges::find_if(clusters, [&](const Cluster& one) { return leader_of(one).is_cut; });
     std::ranges::stable_sort(pieces, clusters.end(), std::greater(),

@@ -8,6 +8,7 @@
 #include "ops/kernels.hpp"
 #include "ops/nms/nms.hpp"
 #include "ops/nms/simd.hpp"
+#include "ops/nms/sort_ranks.hpp"
 
 namespace saccade::ops {
 namespace {
@@ -50,11 +51,6 @@ template <typename Key>
 void sort_falling(Key* keys, int count) {
   thread_local const hwy::Sorter sorter;
   sorter(keys, count, hwy::SortDescending());
-}
-
-void sort_ranks(Rank* ranks, int count) {
-  if (count <= kFewRanks) return sort_few(ranks, count);
-  sort_falling(reinterpret_cast<std::uint64_t*>(ranks), count);
 }
 
 /// As keep_greedily(), for sorted ranks of turned rectangles. Few pairs get past the test of their upright bounds.
@@ -180,6 +176,11 @@ i64 close_gaps(const NmsRows& rows, std::span<const RowRange> ranges) {
 }
 
 }  // namespace
+
+void sort_ranks(Rank* ranks, int count) {
+  if (count <= kFewRanks) return sort_few(ranks, count);
+  sort_falling(reinterpret_cast<std::uint64_t*>(ranks), count);
+}
 
 std::size_t cpu_nms_workspace_bytes(const NmsProblem& problem) {
   return NmsWorkspace(problem, nullptr, count_shares(problem) - 1).bytes;
