@@ -22,6 +22,8 @@ struct EngineFile {
   /// As they were asked for.
   Precision precision = Precision::Default;
   int max_batch = 1;
+  /// Int8 or Fp8 for a quantised model, which spares parsing it to know.
+  Precision quantised = Precision::Default;
 
   /// What the program is valid for: its back end's name, then Backend::target().
   std::string target;

@@ -15,6 +15,7 @@
 #include "engine/engine_file.hpp"
 #include "engine/profile.hpp"
 #include "graph/onnx/batch.hpp"
+#include "graph/quantise/forms.hpp"
 
 namespace saccade::engine {
 namespace {
@@ -160,6 +161,13 @@ std::vector<const backends::Backend*> backends_to_try(const ModelFile& file) {
   return order;
 }
 
+/// Default unless it is quantised.
+Precision quantised_precision_of(const ModelFile& file) {
+  if (file.compiled() != nullptr) return Precision::Default;
+  if (file.engine() != nullptr) return file.engine()->quantised;
+  return graph::quantise::quantised_precision(file.model()).value_or(Precision::Default);
+}
+
 Loaded load_on_fastest(const ModelFile& file, const Profile& profile, const EngineOptions& options) {
   std::string passed_over;
   for (const backends::Backend* backend : backends_to_try(file)) {
@@ -173,8 +181,11 @@ Loaded load_on_fastest(const ModelFile& file, const Profile& profile, const Engi
         Loaded loaded = Loader(file, profile, options, *backend, backends::parse_device(device.name).ordinal).load();
         // Weights that fit are of no use without room for a run.
         if (loaded.program->description().arena_bytes > 0) std::ignore = loaded.program->create_execution();
-        notify(options, fmt::format("running on {} ({}){}{}", device.name, device.detail,
-                                    in_precision(loaded.program->description().precision), passed_over));
+        std::string precision = in_precision(loaded.program->description().precision);
+        if (const Precision quantised = quantised_precision_of(file); is_quantised(quantised)) {
+          precision += fmt::format(", quantised to {}", precision_name(quantised));
+        }
+        notify(options, fmt::format("running on {} ({}){}{}", device.name, device.detail, precision, passed_over));
         return loaded;
       } catch (const Error& error) {
         reason = error.what();
@@ -256,6 +267,7 @@ void TunedEngine::save(const std::map<std::string, std::string>& metadata) const
   EngineFile engine{.metadata = metadata,
                     .precision = profile_.precision,
                     .max_batch = built.max_batch,
+                    .quantised = quantised_precision_of(ModelFile(model_)),
                     .target = target_,
                     .program_precision = built.precision,
                     .program_batch = program_batch_,

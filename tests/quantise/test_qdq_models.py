@@ -1,6 +1,7 @@
 """The QDQ models that calibration writes, as ONNX's checker and ONNX Runtime find them."""
 
 import collections
+import re
 
 import numpy as np
 import onnx
@@ -191,7 +192,8 @@ def test_an_engine_holds_its_scales(saccade, cuda_env, tmp_path, precision):
         (tmp_path / name).unlink()
     saccade("build", engine, "-o", tmp_path / "back.onnx", "--device", "cpu")
     x = samples_for(model, 1, seed=2)
-    found, _ = run_model(saccade, tmp_path, engine, {model.graph.input[0].name: x}, "--device", "cuda", env=cuda_env)
+    found, result = run_model(saccade, tmp_path, engine, {model.graph.input[0].name: x}, env=cuda_env)
+    assert re.search(f"running on cuda:0 .* in fp16, quantised to {precision}", result.stderr)
     rounded = outputs_of(onnx.load(tmp_path / "back.onnx"), x)
     assert error_of(*found.values(), rounded) < error_of(rounded, outputs_of(model, x))
     assert precision in saccade("inspect", engine).stdout

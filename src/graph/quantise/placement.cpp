@@ -85,7 +85,8 @@ class LayerReader {
     const bool is_convolution = type_.starts_with("Conv");
     layer.is_transposed = !is_convolution && integer_of(node_, "transB", 0) == 0;
     layer.outputs = is_convolution ? (*y)[1] : y->back();
-    layer.macs = static_cast<double>(element_count(*y) / layer.outputs) * static_cast<double>(weights.size());
+    const std::int64_t rows = element_count(*y) / layer.outputs;
+    layer.macs = static_cast<double>(rows) * static_cast<double>(weights.size());
     objection = objection_to(weights, *x);
     if (!objection.empty()) return;
     layer.layout = layout_of(*x, is_convolution ? 1 : x->size() - 1);
