@@ -76,11 +76,11 @@ std::vector<Choice> choices_for(const ScheduledModel& scheduled, const Target& t
   return choices;
 }
 
-/// The share of the network's time that a kernel must promise to save, to be compiled. On four cores this allows about
-/// a dozen kernels more than the layers need, which take a second; on sixteen, about fifty.
+/// The share of the network's time that a kernel must promise to save, to be compiled. On four cores, where a dozen
+/// kernels take a second, this allows few more than the layers need; on sixteen, about fifty.
 double least_gain_for(const BuildRequest& request) {
-  constexpr double kOnOneCore = 0.01;
-  return request.tunes_fully ? 0 : kOnOneCore / usable_cores();
+  constexpr double kOnOneCore = 0.16;
+  return request.tunes_fully ? 0 : kOnOneCore / (usable_cores() * usable_cores());
 }
 
 void compile_modules(Network& network, const KernelAssets& assets, std::vector<std::vector<Choice>>& choices) {

@@ -45,11 +45,11 @@ std::vector<ScheduledModel> without_largest(std::vector<ScheduledModel> schedule
 }
 
 /// The share of the network's time that a kind of fusion must be able to save, to be tried. A trial compiles about a
-/// dozen kernels, so a build on first use has few on a machine with few cores, and none for the batches in between.
+/// dozen kernels, so a build on first use has hardly any on four cores, and none for the batches in between.
 double least_share_for_trial(const BuildRequest& request, bool is_between) {
-  constexpr double kOnOneCore = 2.5;
+  constexpr double kOnOneCore = 40;
   if (request.tunes_fully) return 0;
-  return is_between ? 1 : kOnOneCore / (usable_cores() * usable_cores());
+  return is_between ? 1 : kOnOneCore / std::pow(usable_cores(), 3);
 }
 
 Network build_with_fusions(const BuildRequest& request, std::vector<ScheduledModel> schedules) {
