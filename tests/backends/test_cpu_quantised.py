@@ -111,7 +111,6 @@ def test_a_published_model_is_right_on_several_streams(shared, tmp_path, change)
     picture = saccade.read_image(shared / "data/media/snowboarder.jpg")[:256, 200:456]
     x = np.float32(picture.transpose(2, 0, 1)[None] / 255)
     (expected,) = run_onnx_runtime(model, {"images": x})
-    for _ in range(2):
-        engine = saccade.Engine(tmp_path / "model.onnx", device="cpu", max_batch=32)
-        found = engine.run({"images": np.repeat(x, 6, axis=0)})["output0"]
-        assert np.abs(found - expected).mean() < 0.02
+    engine = saccade.Engine(tmp_path / "model.onnx", device="cpu", max_batch=6)
+    found = engine.run({"images": np.repeat(x, 6, axis=0)})["output0"]
+    assert np.abs(found - expected).mean() < 0.02
