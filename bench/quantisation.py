@@ -50,8 +50,9 @@ def prepare_half(arguments: argparse.Namespace, half: Path, pictures: list[Path]
     for label in labels["annotations"] if arguments.task == "classify" else []:
         x, y, width, height = map(int, label["bbox"])
         if min(width, height) >= 48:
-            crop = cv2.imread(str(half / "pictures" / names[label["image_id"]]))[y : y + height, x : x + width]
-            cv2.imwrite(str(half / "crops" / f"{label['id']}.png"), crop)
+            whole = cv2.imread(str(half / "pictures" / names[label["image_id"]]))
+            assert whole is not None
+            cv2.imwrite(str(half / "crops" / f"{label['id']}.png"), whole[y : y + height, x : x + width])
     for picture in pictures if arguments.task == "classify" else []:
         (half / "crops" / picture.name).symlink_to(picture.resolve())
 
