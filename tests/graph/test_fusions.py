@@ -118,10 +118,12 @@ def test_compute_sanitizer_finds_nothing(sanitize, tool, name):
 
 
 @pytest.mark.usefixtures("hopper")
-def test_warpgroups_take_turns(every_recipe):
+def test_warpgroups_take_turns(every_recipe, cuda_env):
+    """That needs several tiles for each multiprocessor, of which the emulator has few."""
     m = Maker()
-    x = m.input(1, 900, 400)
-    recipes = every_recipe(m.case("case", m.Add(linear(m, x, 400, 512), m.input(1, 900, 512))))
+    rows = 900 if cuda_env else 14400
+    x = m.input(1, rows, 400)
+    recipes = every_recipe(m.case("case", m.Add(linear(m, x, 400, 512), m.input(1, rows, 512))))
     assert "in turns" in recipes
 
 
