@@ -44,7 +44,8 @@ CONFIGURE := cmake --preset $(PRESET) --log-level=WARNING $(CMAKE_FLAGS)
 # As an editable install: .venv takes the package and the command from the build folder.
 LINK_PACKAGE := echo "$(CURDIR)/build/python" > "$$(echo .venv/lib/python*/site-packages)/saccade.pth" && \
   ln -sf "$(CURDIR)/build/saccade" .venv/bin/
-THREADED_PROGRAMS := saccade_cli saccade_extension sanitized_python engine_device_checks reader_driver video_driver
+THREADED_PROGRAMS := saccade_cli saccade_extension sanitized_python engine_device_checks reader_driver video_driver \
+  example_camera mock_camera stream_checks
 THREADED_TESTS := tests/pipeline tests/cli/test_openpose.py tests/engine/test_engine_api.py::test_contexts \
   tests/media/test_display.py tests/media/test_gpu_pictures.py tests/media/test_live_video.py \
   tests/ops/test_nms.py::test_threads_share_a_large_batch_on_the_cpu \
