@@ -88,12 +88,15 @@ void bench_network(const Arguments& arguments, const std::filesystem::path& mode
   if (!arguments.json) {
     print(fmt::format("{}{} {} on {}{}, network only\n{}", arguments.layers ? layer_table(layers) + '\n' : "",
                       printable(arguments.model), to_string(first_input), built.device,
-                      engine::in_precision(built.precision), timing_text(timing, items)));
+                      engine::in_precisions(file, *program), timing_text(timing, items)));
     return;
   }
   JsonFields fields{{"model", json_string(arguments.model)},
                     {"device", json_string(built.device)},
                     {"precision", json_string(engine::precision_name(built.precision))}};
+  if (const Precision quantised = engine::quantised_precision_of(file); engine::is_quantised(quantised)) {
+    fields.emplace_back("quantised", json_string(engine::precision_name(quantised)));
+  }
   add_timing(fields, timing, items);
   fields.insert(fields.end(), {{"load_ms", json_number(load_time / 1e3, 1)},
                                {"weight_bytes", std::to_string(built.weight_bytes)},

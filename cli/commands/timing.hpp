@@ -5,7 +5,6 @@
 namespace saccade::cli {
 
 using engine::microseconds_since;
-using engine::random_tensor;
 using engine::Timing;
 
 // As the engine's, with a progress bar, and with Ctrl-C put off until a run has ended.

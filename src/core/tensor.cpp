@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <random>
 
 #include "core/error.hpp"
 #include "core/numeric.hpp"
@@ -173,6 +174,14 @@ std::vector<std::int64_t> Tensor::integers() const {
   std::vector<std::int64_t> values(size());
   for (std::size_t i = 0; i < values.size(); ++i) values[i] = integer_at(static_cast<std::int64_t>(i));
   return values;
+}
+
+Tensor random_tensor(DType dtype, const Shape& shape, unsigned seed) {
+  std::minstd_rand generator(seed);
+  std::uniform_real_distribution<float> distribution(0, is_float(dtype) ? 1 : dtype == DType::UInt8 ? 256 : 2);
+  std::vector<float> values(element_count(shape));
+  for (float& value : values) value = is_float(dtype) ? distribution(generator) : std::floor(distribution(generator));
+  return Tensor::of_floats(shape, values, dtype);
 }
 
 }  // namespace saccade

@@ -47,6 +47,9 @@ struct Tensor {
   [[nodiscard]] std::vector<std::int64_t> integers() const;
 };
 
+/// Floats from 0 to 1, bytes from 0 to 255, and other integers 0 or 1, which is safe as an index or a mask.
+Tensor random_tensor(DType dtype, const Shape& shape, unsigned seed = 1);
+
 /// Truncates towards zero and saturates; NaN gives 0.
 std::int64_t to_integer(float value);
 

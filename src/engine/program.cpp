@@ -161,13 +161,6 @@ std::vector<const backends::Backend*> backends_to_try(const ModelFile& file) {
   return order;
 }
 
-/// Default unless it is quantised.
-Precision quantised_precision_of(const ModelFile& file) {
-  if (file.compiled() != nullptr) return Precision::Default;
-  if (file.engine() != nullptr) return file.engine()->quantised;
-  return graph::quantise::quantised_precision(file.model()).value_or(Precision::Default);
-}
-
 Loaded load_on_fastest(const ModelFile& file, const Profile& profile, const EngineOptions& options) {
   std::string passed_over;
   for (const backends::Backend* backend : backends_to_try(file)) {
@@ -181,10 +174,7 @@ Loaded load_on_fastest(const ModelFile& file, const Profile& profile, const Engi
         Loaded loaded = Loader(file, profile, options, *backend, backends::parse_device(device.name).ordinal).load();
         // Weights that fit are of no use without room for a run.
         if (loaded.program->description().arena_bytes > 0) std::ignore = loaded.program->create_execution();
-        std::string precision = in_precision(loaded.program->description().precision);
-        if (const Precision quantised = quantised_precision_of(file); is_quantised(quantised)) {
-          precision += fmt::format(", quantised to {}", precision_name(quantised));
-        }
+        const std::string precision = in_precisions(file, *loaded.program);
         notify(options, fmt::format("running on {} ({}){}{}", device.name, device.detail, precision, passed_over));
         return loaded;
       } catch (const Error& error) {
@@ -237,6 +227,18 @@ ProgramPointer load_program(const ModelFile& file, const EngineOptions& options,
   Profile profile = compiled != nullptr && compiled->chooses_shapes ? Profile() : make_profile(file, options);
   profile.aim = aim;
   return load_on_chosen_device(file, profile, options).program;
+}
+
+Precision quantised_precision_of(const ModelFile& file) {
+  if (file.compiled() != nullptr) return Precision::Default;
+  if (file.engine() != nullptr) return file.engine()->quantised;
+  return graph::quantise::quantised_precision(file.model()).value_or(Precision::Default);
+}
+
+std::string in_precisions(const ModelFile& file, const backends::Program& program) {
+  const Precision quantised = quantised_precision_of(file);
+  return in_precision(program.description().precision) +
+         (is_quantised(quantised) ? fmt::format(", quantised to {}", precision_name(quantised)) : "");
 }
 
 const backends::Backend* vendor_of(const std::filesystem::path& path) {

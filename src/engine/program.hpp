@@ -17,6 +17,11 @@ namespace saccade::engine {
 std::shared_ptr<const backends::Program> load_program(const ModelFile& file, const EngineOptions& options,
                                                       backends::Aim aim = backends::Aim::Latency);
 
+/// Default unless it is quantised.
+Precision quantised_precision_of(const ModelFile& file);
+/// Such as " in fp16, quantised to int8".
+std::string in_precisions(const ModelFile& file, const backends::Program& program);
+
 /// The back end whose own format a file's name stands for, or null.
 const backends::Backend* vendor_of(const std::filesystem::path& path);
 

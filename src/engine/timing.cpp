@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <optional>
-#include <random>
-#include <regex>
 
 #include "backends/views.hpp"
 #include "core/tensor.hpp"
 #include "gpu/queue.hpp"
+#include "graph/joined_names.hpp"
 #include "saccade/buffer.hpp"
 
 namespace saccade::engine {
@@ -77,14 +76,6 @@ Timing time_on_gpu(int runs, const backends::Program& program, int batch, const 
 
 }  // namespace
 
-Tensor random_tensor(DType dtype, const Shape& shape) {
-  Tensor tensor = Tensor::zeros(dtype, shape);
-  std::minstd_rand generator;
-  std::uniform_real_distribution<float> value(0, is_float(dtype) ? 1 : dtype == DType::UInt8 ? 256 : 2);
-  for (std::int64_t i = 0, count = tensor.size(); i < count; ++i) tensor.set_float(i, value(generator));
-  return tensor;
-}
-
 double microseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
 }
@@ -111,12 +102,9 @@ Timing time_network(int runs, const std::shared_ptr<const backends::Program>& pr
 }
 
 std::map<std::string, double> time_by_layer(const backends::Program& program) {
-  // The compiler names a kernel of siblings "a + b", and one of a chain "a > b".
-  const std::regex joint(" [+>] ");
   std::map<std::string, double> times;
   for (const backends::LayerTime& kernel : program.create_execution()->time_layers(program.description().max_batch)) {
-    const std::vector<std::string> names(std::sregex_token_iterator(kernel.name.begin(), kernel.name.end(), joint, -1),
-                                         {});
+    const std::vector<std::string> names = graph::layers_named_in(kernel.name);
     for (const std::string& name : names) times[name] += kernel.microseconds / static_cast<double>(names.size());
   }
   return times;

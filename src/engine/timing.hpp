@@ -21,9 +21,6 @@ struct Timing {
 /// Is called before each run, with a total of 0 during the warm-up. It may throw to cancel.
 using OnRun = std::function<void(int done, int total)>;
 
-/// Seeded: floats from 0 to 1, bytes from 0 to 255, and other integers 0 or 1, which is safe as an index or a mask.
-Tensor random_tensor(DType dtype, const Shape& shape);
-
 double microseconds_since(std::chrono::steady_clock::time_point start);
 
 /// After a warm-up, times `runs` calls by the wall clock, or for 0 as many as fill a second.

@@ -4,6 +4,7 @@
 #include <limits>
 #include <map>
 
+#include "core/mask_overlap.hpp"
 #include "eval/coco.hpp"
 #include "eval/masks.hpp"
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/error.hpp"
+#include "core/mask_overlap.hpp"
 
 namespace saccade::eval {
 namespace {
@@ -13,23 +14,8 @@ constexpr int kFineness = 5;
 /// In steps of that grid, for all polygons of a mask: 250 times round a 4K picture.
 constexpr double kMaxOutline = 16e6;
 
-/// Pixels inside a mask, numbered down each column from the left.
-struct Stretch {
-  std::int64_t start;
-  std::int64_t end;
-};
-
-std::vector<Stretch> stretches_of(const Mask& mask) {
-  std::vector<Stretch> stretches;
-  std::int64_t start = 0;
-  for (std::size_t k = 0; k < mask.runs.size(); start += mask.runs[k++]) {
-    if (k % 2 == 1) stretches.push_back({start, start + mask.runs[k]});
-  }
-  return stretches;
-}
-
-Mask union_of(int width, int height, std::vector<Stretch> stretches) {
-  std::ranges::sort(stretches, {}, &Stretch::start);
+Mask union_of(int width, int height, std::vector<MaskStretch> stretches) {
+  std::ranges::sort(stretches, {}, &MaskStretch::start);
   Mask mask{width, height};
   std::int64_t covered = 0;
   for (const auto [start, end] : stretches) {
@@ -127,7 +113,7 @@ Mask mask_of_counts(int width, int height, std::string_view counts) {
 
 Mask mask_of_polygons(int width, int height, std::span<const std::vector<double>> polygons) {
   check_outline(polygons);
-  std::vector<Stretch> stretches;
+  std::vector<MaskStretch> stretches;
   for (const std::vector<double>& polygon : polygons) {
     const auto corner = [&](std::size_t k) {
       return FinePoint{rounded(kFineness * polygon[k]), rounded(kFineness * polygon[k + 1])};
@@ -148,7 +134,7 @@ Mask resized(const Mask& mask, int width, int height) {
   const auto first_from = [](std::int64_t edge, int before, int after) {
     return (2 * edge * after + before - 1) / (2 * std::int64_t{before});
   };
-  std::vector<Stretch> stretches;
+  std::vector<MaskStretch> stretches;
   for (auto [start, end] : stretches_of(mask)) {
     while (start < end) {
       const std::int64_t column = start / mask.height;
@@ -162,16 +148,6 @@ Mask resized(const Mask& mask, int width, int height) {
     }
   }
   return union_of(width, height, std::move(stretches));
-}
-
-std::int64_t shared_area(const Mask& first, const Mask& second) {
-  const std::vector<Stretch> ours = stretches_of(first);
-  const std::vector<Stretch> theirs = stretches_of(second);
-  std::int64_t area = 0;
-  for (auto a = ours.begin(), b = theirs.begin(); a != ours.end() && b != theirs.end(); ++(a->end < b->end ? a : b)) {
-    area += std::max<std::int64_t>(std::min(a->end, b->end) - std::max(a->start, b->start), 0);
-  }
-  return area;
 }
 
 }  // namespace saccade::eval

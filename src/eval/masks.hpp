@@ -20,7 +20,4 @@ Mask mask_of_polygons(int width, int height, std::span<const std::vector<double>
 /// Each pixel is as the one under its centre.
 Mask resized(const Mask& mask, int width, int height);
 
-/// Of two masks of one size.
-std::int64_t shared_area(const Mask& first, const Mask& second);
-
 }  // namespace saccade::eval

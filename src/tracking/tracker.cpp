@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/box_overlap.hpp"
 #include "core/error.hpp"
 #include "saccade/tracking.hpp"
 #include "tracking/tracks.hpp"
@@ -14,8 +15,6 @@ using tracking::kUsualStep;
 constexpr double kLeastStep = 1e-4;
 constexpr double kMostStep = 1e5;
 constexpr float kFarthest = 1e9F;
-
-float longer_side(const Box& box) { return std::max({box[2] - box[0], box[3] - box[1], 1.0F}); }
 
 /// The keypoints of somebody seen from the side lie almost on a line, and so may their box.
 Box with_margin(const Box& box) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "graph/joined_names.hpp"
 #include "graph/passes/edit.hpp"
 #include "graph/passes/passes.hpp"
 
@@ -63,7 +64,7 @@ void merge(Graph& graph, const std::vector<Sibling>& siblings) {
     std::get<Concat>(bias.definition)
         .parts.push_back(gemm.bias ? *gemm.bias : graph.add_constant("", Tensor::zeros(DType::Float32, {filters})));
     bias.shape[0] += filters;
-    if (&sibling != siblings.data()) merged.name += " + " + graph[sibling.gemm].name;
+    if (&sibling != siblings.data()) merged.name.append(kSiblingJoint).append(graph[sibling.gemm].name);
   }
   merged.shape[first.channel_axis] = weights.shape[first.filter_axis] = bias.shape[0];
   const auto folded = [&](const Value& parts) {

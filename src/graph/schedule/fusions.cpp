@@ -4,6 +4,7 @@
 
 #include "core/numeric.hpp"
 #include "graph/analysis/formulas.hpp"
+#include "graph/joined_names.hpp"
 #include "graph/schedule/patterns.hpp"
 
 namespace saccade::graph {
@@ -96,7 +97,7 @@ class FusionFinder {
   void add(std::vector<int> numbers, decltype(Step::work) work) {
     if (!can_wait(numbers)) return;
     std::string name = steps_[numbers[0]].name;
-    for (std::size_t i = 1; i < numbers.size(); ++i) name += " > " + steps_[numbers[i]].name;
+    for (std::size_t i = 1; i < numbers.size(); ++i) name.append(kChainJoint).append(steps_[numbers[i]].name);
     fusions_.push_back({std::move(numbers), {std::move(name), std::move(work)}});
   }
 

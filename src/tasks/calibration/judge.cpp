@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/box_overlap.hpp"
+#include "core/mask_overlap.hpp"
 #include "ops/preprocess/frame.hpp"
 #include "tasks/results.hpp"
 
@@ -48,7 +49,7 @@ double likeness_of_tensors(const Tensor& exact, const Tensor& rounded) {
 }
 
 double likeness_of_points(std::span<const Keypoint> a, std::span<const Keypoint> b, const Box& box) {
-  const double reach = kKeypointReach * std::max({box[2] - box[0], box[3] - box[1], 1.0F});
+  const double reach = kKeypointReach * longer_side(box);
   Agreement all;
   for (std::size_t k = 0; k < a.size(); ++k) {
     const double distance = std::hypot(a[k].x - b[k].x, a[k].y - b[k].y);
@@ -59,18 +60,7 @@ double likeness_of_points(std::span<const Keypoint> a, std::span<const Keypoint>
 
 /// Of two masks of one picture.
 double iou_of_masks(const Mask& a, const Mask& b) {
-  std::int64_t common = 0;
-  std::int64_t start = 0;
-  std::int64_t start_of_b = 0;
-  std::size_t run_of_b = 0;
-  for (std::size_t run = 0; run < a.runs.size(); start += a.runs[run++]) {
-    const std::int64_t end = start + a.runs[run];
-    for (; run % 2 == 1 && run_of_b < b.runs.size(); start_of_b += b.runs[run_of_b++]) {
-      const std::int64_t end_of_b = start_of_b + b.runs[run_of_b];
-      if (run_of_b % 2 == 1) common += std::max<std::int64_t>(0, std::min(end, end_of_b) - std::max(start, start_of_b));
-      if (end_of_b > end) break;
-    }
-  }
+  const std::int64_t common = shared_area(a, b);
   const std::int64_t either = a.area() + b.area() - common;
   return either > 0 ? static_cast<double>(common) / static_cast<double>(either) : 1;
 }

@@ -70,7 +70,7 @@ std::vector<Tensor> outputs_of_item(const Network& network, const Plan& plan, co
   for (std::size_t i = 0; i < description.inputs.size(); ++i) {
     const TensorInfo& input = description.inputs[i];
     for (int place = 0; place < (input.batched ? plan.batch : 1); ++place) {
-      const Tensor sample = sample_tensor(input, input.batched ? seeds[place] : 1);
+      const Tensor sample = random_tensor(input.dtype, input.shape, input.batched ? seeds[place] : 1);
       stream.copy(ports.inputs[i] + place * sample.bytes.size(), sample.bytes.data(), sample.bytes.size());
       stream.synchronize();
     }

@@ -7,9 +7,7 @@
 #include <atomic>
 #include <cerrno>
 #include <chrono>
-#include <cmath>
 #include <numeric>
-#include <random>
 #include <thread>
 
 #include "core/files.hpp"
@@ -47,22 +45,13 @@ double mean_of_better_half(std::vector<double> times) {
 
 }  // namespace
 
-Tensor sample_tensor(const TensorInfo& info, unsigned seed) {
-  std::minstd_rand generator(seed);
-  std::uniform_real_distribution<float> distribution(0, is_float(info.dtype) ? 1 : 2);
-  std::vector<float> values(element_count(info.shape));
-  for (float& value : values)
-    value = is_float(info.dtype) ? distribution(generator) : std::floor(distribution(generator));
-  return Tensor::of_floats(info.shape, values, info.dtype);
-}
-
 SampleMemory::SampleMemory(const Network& network)
     : arena(gpu::Allocation::on_device(network.device, network.blueprint.description.arena_bytes)),
       ports(network.device, network.blueprint, network.blueprint.description.max_batch) {
   const Description& description = network.blueprint.description;
   gpu::Stream stream(network.device);
   for (std::size_t i = 0; i < description.inputs.size(); ++i) {
-    const Tensor item = sample_tensor(description.inputs[i], 1);
+    const Tensor item = random_tensor(description.inputs[i].dtype, description.inputs[i].shape);
     for (int copy = 0; copy < (description.inputs[i].batched ? description.max_batch : 1); ++copy) {
       stream.copy(ports.inputs[i] + copy * item.bytes.size(), item.bytes.data(), item.bytes.size());
     }

@@ -5,9 +5,6 @@
 // Measuring on a GPU whose clock drifts, and which others may use meanwhile.
 namespace saccade::backends::cuda {
 
-/// Seeded values: floats from 0 to 1, and integers 0 or 1, which are safe as an index or a mask.
-Tensor sample_tensor(const TensorInfo& info, unsigned seed);
-
 /// Memory in which any of a network's plans can be timed, with samples as its inputs.
 struct SampleMemory {
   explicit SampleMemory(const Network& network);
@@ -15,6 +12,9 @@ struct SampleMemory {
   gpu::Allocation arena;
   PortMemory ports;
 };
+
+/// What the shortest layer takes, in starting and ending.
+constexpr double kLeastLayerMicroseconds = 2;
 
 /// The least time that a layer's arithmetic or its traffic to memory can take.
 double roofline_microseconds(const Layer& layer, const gpu::DeviceFacts& facts, Precision precision);

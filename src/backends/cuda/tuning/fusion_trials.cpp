@@ -23,9 +23,6 @@
 namespace saccade::backends::cuda {
 namespace {
 
-/// What a dependent kernel takes besides its work.
-constexpr double kLayerMicroseconds = 2;
-
 std::string_view fusion_setting() {
   const char* given = std::getenv("SACCADE_CUDA_FUSIONS");
   const std::string_view setting = given != nullptr ? given : "";
@@ -49,7 +46,7 @@ std::string signature_of(const graph::Step& step) {
 }
 
 double moving_microseconds(const graph::Step& step, const gpu::DeviceFacts& facts) {
-  return kLayerMicroseconds + 1e6 * bytes_moved_by(step) / facts.memory_bytes_per_second;
+  return kLeastLayerMicroseconds + 1e6 * bytes_moved_by(step) / facts.memory_bytes_per_second;
 }
 
 /// None where the weights do not fit the fused form's type.

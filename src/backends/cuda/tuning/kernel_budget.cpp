@@ -10,8 +10,6 @@
 namespace saccade::backends::cuda {
 namespace {
 
-/// What the shortest layer takes, in starting and ending.
-constexpr double kLeastLayerMicroseconds = 2;
 /// The share of a layer's time that a poor kernel wastes.
 constexpr double kUntunedLoss = 0.4;
 

@@ -12,8 +12,6 @@
 namespace saccade::backends::cuda {
 namespace {
 
-/// What the shortest layer takes, in starting and ending.
-constexpr double kLeastLayerMicroseconds = 1.5;
 /// Up to this time, much of a layer is its start and its end, which overlap those of its neighbours.
 constexpr double kShortLayerMicroseconds = 8;
 
