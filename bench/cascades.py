@@ -14,61 +14,22 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-import onnx
-import torch
 
-import onnx_files
 import usual_scripts
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("SACCADE_TEST_DATA", ROOT.parent / "shared"))
 DETECTOR = DATA / "models/yolox_nano.onnx"
 SEGMENTER = DATA / "models/yolov8n_seg_320.onnx"
-CROP = np.array([192, 256])
-MEAN, DEVIATION = np.array([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], np.float32)
-Crops = Callable[[np.ndarray], list[torch.Tensor]]
-
-
-def pose_network(model: Path, device: str) -> Crops:
-    if device == "cpu":
-        import onnxruntime
-
-        session = onnxruntime.InferenceSession(model)
-        name = session.get_inputs()[0].name
-        return lambda crops: [torch.from_numpy(output) for output in session.run(None, {name: crops})]
-    module = onnx_files.OnnxModule(onnx.load(model)).to(device, torch.float16)
-    return lambda crops: module(torch.from_numpy(crops).to(device).half())
-
-
-def top_down(find: Callable[[np.ndarray], usual_scripts.Results], network: Crops) -> Callable[[np.ndarray], np.ndarray]:
-    def keypoints(frame: np.ndarray) -> np.ndarray:
-        boxes = np.array([item["box"] for item in find(frame) if item["class"] == 0]).reshape(-1, 2, 2)
-        scales = 1.25 * ((boxes[:, 1] - boxes[:, 0]) / CROP).max(1)
-        corners = boxes.mean(1) - scales[:, None] * CROP / 2
-        maps = [np.column_stack([scale * np.eye(2), corner]) for scale, corner in zip(scales, corners, strict=True)]
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        crops = np.stack([cv2.warpAffine(frame, affine, (192, 256), flags=flags)[..., ::-1] for affine in maps])
-        outputs = network(np.ascontiguousarray(((crops - MEAN) / DEVIATION).transpose(0, 3, 1, 2)))
-        if len(outputs) == 2:
-            places = torch.stack([scores.argmax(2) for scores in outputs], 2) / 2
-        else:
-            cells = outputs[0].flatten(2).argmax(2)
-            places = 4 * torch.stack([cells % 48, cells // 48], 2)
-        return places.cpu().numpy() * scales[:, None, None] + corners[:, None]
-
-    return keypoints
 
 
 def script_milliseconds(model: Path, picture: Path, device: str) -> float:
-    on_cpu = device == "cpu"
-    detector = usual_scripts.in_onnx_runtime(DETECTOR) if on_cpu else usual_scripts.in_pytorch(DETECTOR, device)
-    run = top_down(usual_scripts.yolox(detector), pose_network(model, device))
+    run = usual_scripts.finder("top_down", device, model, DETECTOR)
     frame = cv2.imread(str(picture))
     assert frame is not None
     times = []

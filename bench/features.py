@@ -36,11 +36,11 @@ FEATURES = {
     "labels": Feature("detect", "yolox_nano.onnx", BOXES, exports=("csv", "coco", "yolo"), script="yolox"),
     "crops": Feature("detect", "yolox_nano.onnx", BOXES, exports=("crops",), script="yolox"),
     "draw": Feature("detect", "yolox_nano.onnx", BOXES, exports=("output",), script="yolox"),
-    "tiles": Feature("detect", "yolox_nano.onnx", BOXES | {"tile": 1280}),
-    "embeddings": Feature("detect", "yolox_nano.onnx", BOXES | {"embedder": "osnet_x0_25.onnx"}),
+    "tiles": Feature("detect", "yolox_nano.onnx", BOXES | {"tile": 1280}, script="tiles"),
+    "embeddings": Feature("detect", "yolox_nano.onnx", BOXES | {"embedder": "osnet_x0_25.onnx"}, script="embeddings"),
     "masks": Feature("detect", "yolov8n_seg_320.onnx", BOXES, script="yolo_masks"),
     "pose": Feature("pose", "openpose_mobilenet_v2_small.onnx", {"size": "656x368"}, script="openpose"),
-    "top-down": Feature("pose", "tinypose_256x192.onnx", TOP_DOWN),
+    "top-down": Feature("pose", "tinypose_256x192.onnx", TOP_DOWN, script="top_down"),
 }
 
 LEAST_SHARES = {"stream": 0.9, "batch": 0.9, "arrays": 0.9, "server": 0.8}

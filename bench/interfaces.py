@@ -7,21 +7,24 @@ import functools
 import itertools
 import json
 import os
+import re
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import http_load
 from media_inputs import Source
 
 BENCH = Path(__file__).resolve().parent
 WARM_UP_SECONDS = 0.3
+SECONDS_TO_END = 1
 COMPARED_FRAMES = 1000
 FASTAPI_CLIENTS = 8
 EXPORT_NAMES = {"csv": "results.csv", "coco": "coco.json"}
@@ -74,6 +77,10 @@ class Case:
         return {key: self.model.with_name(value) if str(value).endswith(".onnx") else value for key, value in options}
 
     @property
+    def models(self) -> list[Path]:
+        return [self.model, *(value for value in self.task_options.values() if isinstance(value, Path))]
+
+    @property
     def shapes(self) -> dict[str, dict[str, list[tuple[int, int]]]]:
         if not self.feature.counts or self.source.size is None:
             return {}
@@ -105,7 +112,7 @@ class Case:
     def task(self) -> Any:
         return self.task_class()(self.model, self.options.device, **self.task_options)
 
-    def steady_rate(self, frames: Frames, sources: int | None = None) -> Rate:
+    def steady_rate(self, frames: Frames, sources: int | None = None, stretch: int = 1) -> Rate:
         """It stops the frames once it has timed enough of them."""
         sources = sources or len(self.source.names)
         seen: collections.Counter[str] = collections.Counter()
@@ -119,7 +126,7 @@ class Case:
                 seen[file] += 1
                 if start is not None:
                     timed += 1
-                    if now - start >= self.options.seconds:
+                    if now - start >= stretch * self.options.seconds:
                         break
                 elif warm is None and len(seen) >= sources:
                     warm = now
@@ -131,20 +138,20 @@ class Case:
 
 
 @contextlib.contextmanager
-def running(command: list[Any], **options: Any) -> Iterator[subprocess.Popen[str]]:
-    """What it says is shown only if it fails."""
+def running(command: list[Any], said: IO[str] | None = None, **options: Any) -> Iterator[subprocess.Popen[str]]:
+    """What it says goes to `said`, and is shown only if it fails."""
     with (
-        tempfile.TemporaryFile("w+") as said,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=said, text=True, **options) as process,
+        contextlib.nullcontext(said) if said else tempfile.TemporaryFile("w+") as errors,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True, **options) as process,
     ):
         try:
             yield process
         finally:
-            has_failed = bool(process.poll())
+            has_failed = process.poll() not in (None, 0, -signal.SIGINT)
             process.kill()
             if has_failed:
-                said.seek(0)
-                raise RuntimeError(said.read())
+                errors.seek(0)
+                raise RuntimeError(errors.read())
 
 
 def lines_of(command: list[Any]) -> Iterator[str]:
@@ -154,10 +161,18 @@ def lines_of(command: list[Any]) -> Iterator[str]:
 
 
 def through_command(case: Case) -> Iterator[Rate]:
+    """Its remark is from the summary that it prints after Ctrl-C."""
     command = [case.options.build / "saccade", case.feature.task, *case.source.names, "--model", case.model]
-    lines = lines_of([*command, *case.flags(), "--json=-"])
-    # Parsing the JSON would take a good part of a core from the command.
-    yield case.steady_rate((line.split('"', 4)[3], line.count('"score":')) for line in lines)
+    with tempfile.TemporaryFile("w+") as said:
+        with running([*command, *case.flags(), "--json=-"], said) as process:
+            # Parsing the JSON would take a good part of a core from the command.
+            rate = case.steady_rate((line.split('"', 4)[3], line.count('"score":')) for line in process.stdout or ())
+            process.send_signal(signal.SIGINT)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.communicate(timeout=SECONDS_TO_END)
+        said.seek(0)
+        loads = re.search(r"\(busy: (.*)\)", said.read())
+    yield replace(rate, remark=rate.remark or (loads[1] if loads else ""))
 
 
 def through_cpp(case: Case) -> Iterator[Rate]:
@@ -199,12 +214,12 @@ def through_arrays(case: Case) -> Iterator[Rate]:
         arrays = [saccade.read_image(file) for file in case.source.files[: case.source.distinct]]
         for size in 32, long_list(case):
             rate = case.steady_rate(in_batches(case, arrays, size))
-            yield Rate(rate.per_second, rate.start, rate.counts, f"{size} in a call")
+            yield replace(rate, remark=f"{size} in a call")
 
 
 def through_ray(case: Case) -> Iterator[Rate]:
-    """A video's rows come when it has ended, so one alone has no steady rate."""
-    if case.feature.exports or len(case.source.files) == 1:
+    """Its rows come a block at a time, and a video's when that has ended. So it gets many short ones, and longer."""
+    if case.feature.exports:
         return
     import local_ray
 
@@ -214,12 +229,12 @@ def through_ray(case: Case) -> Iterator[Rate]:
 
     def frames() -> Frames:
         options = {"model": case.model, "track": case.feature.counts, **case.task_options}
-        rows = saccade.ray.apply(case.task_class(), case.source.names, **options)
+        rows = saccade.ray.apply(case.task_class(), case.source.pieces or case.source.names, **options)
         for table in rows.iter_batches(batch_format="pyarrow", batch_size=None):
             found = table["objects" if case.feature.task == "detect" else "people"].combine_chunks()
             yield from zip(table["path"].to_pylist(), found.value_lengths().to_pylist(), strict=True)
 
-    yield case.steady_rate(frames(), sources=1)
+    yield case.steady_rate(frames(), sources=1, stretch=3)
 
 
 def under_load(case: Case, port: int, clients: list[int], began: float) -> Iterator[Rate]:
@@ -254,7 +269,10 @@ def through_script(case: Case) -> Iterator[Rate]:
     import usual_scripts
 
     def frames() -> Frames:
-        find = usual_scripts.finder(str(case.feature.script), case.model, case.options.device)
+        find = usual_scripts.finder(str(case.feature.script), case.options.device, *case.models)
+        # cuDNN tries its kernels for each new number of crops.
+        for _, frame in itertools.islice(usual_scripts.frames_of(case.source.names[0]), case.source.distinct):
+            find(frame)
         with usual_outputs.all_of(case.source.size, case.shapes, case.exports()) as write:
             for file, frame in usual_scripts.frames_of(case.source.names[0]):
                 write(frame, results := find(frame))
@@ -267,7 +285,8 @@ def through_fastapi(case: Case) -> Iterator[Rate]:
     if not case.is_plain_pictures or case.feature.script is None:
         return
     began = time.perf_counter()
-    served = {"SERVED_SCRIPT": case.feature.script, "SERVED_MODEL": case.model, "SERVED_DEVICE": case.options.device}
+    served = {"SERVED_SCRIPT": case.feature.script, "SERVED_DEVICE": case.options.device}
+    served["SERVED_MODELS"] = os.pathsep.join(map(str, case.models))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         command = [sys.executable, "-m", "uvicorn", "usual_server:app", "--app-dir", BENCH, f"--fd={listener.fileno()}"]

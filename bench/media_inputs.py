@@ -11,6 +11,8 @@ import cv2
 import numpy as np
 
 CAMERAS = 16
+PIECES = 128
+PIECES_IN_A_VIDEO = 32
 CPU_SHORTENING = 25
 """A CPU needs so many times fewer frames than a GPU to be busy for some seconds."""
 
@@ -24,6 +26,8 @@ class Source:
     """After so many, the files repeat."""
     size: tuple[int, int] | None = None
     """Of a video."""
+    pieces: tuple[Path, ...] = ()
+    """The same video in many short files."""
 
     @property
     def is_video(self) -> bool:
@@ -63,11 +67,17 @@ class Inputs(dict[str, Source]):
             coding = "-an", "-c:v", "libx264", "-preset", "veryfast", "-b:v", str(3 * size[0] * size[1])
             source = self.data / f"media/{original}.mp4"
             subprocess.run(["ffmpeg", "-v", "error", "-i", source, *picture, *coding, clip], check=True)
-        files = [folder / f"{number:02}.h264" for number in range(streams)]
-        files[0].write_bytes(clip.read_bytes() * max(copies // self.shortening, 1))
-        for file in files[1:]:
-            file.hardlink_to(files[0])
-        return Source(files, files, 1, size)
+
+        def repeated(place: Path, length: int, count: int) -> list[Path]:
+            place.mkdir(exist_ok=True)
+            files = [place / f"{number:03}.h264" for number in range(count)]
+            files[0].write_bytes(clip.read_bytes() * max(length // self.shortening, 1))
+            for file in files[1:]:
+                file.hardlink_to(files[0])
+            return files
+
+        files = repeated(folder, copies, streams)
+        return Source(files, files, 1, size, tuple(repeated(folder / "pieces", copies // PIECES_IN_A_VIDEO, PIECES)))
 
 
 def resized(file: Path, width: int) -> np.ndarray:

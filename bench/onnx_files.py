@@ -73,21 +73,33 @@ def _resize(x: Tensor, _: object, scales: list[float], **attributes: Any) -> Ten
 
 _OPERATORS: dict[str, Any] = {
     "Add": torch.add,
+    "AveragePool": lambda x, kernel_shape, pads, strides, ceil_mode, count_include_pad: functional.avg_pool2d(
+        x, kernel_shape, strides, pads[:2], bool(ceil_mode), bool(count_include_pad)
+    ),
+    "BatchNormalization": lambda x, scale, bias, mean, variance, epsilon, momentum: functional.batch_norm(
+        x, mean, variance, scale, bias, eps=epsilon
+    ),
     "Clip": torch.clamp,
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
+    "Constant": lambda value: torch.tensor(numpy_helper.to_array(value)),
     "Conv": _conv,
     "Div": torch.div,
+    "Gather": lambda x, index, axis: x.select(axis, int(index)),
+    "Gemm": lambda x, weight, bias, **options: torch.addmm(
+        bias, x, weight.T if options.pop("transB") else weight, **options
+    ),
     "GlobalAveragePool": lambda x: x.mean((2, 3), keepdim=True),
     "HardSigmoid": lambda x, alpha: torch.clamp(alpha * x + 0.5, 0, 1),
     "MatMul": torch.matmul,
-    "MaxPool": lambda x, kernel_shape, pads, strides=1, ceil_mode=0: functional.max_pool2d(
-        x, kernel_shape, strides, pads[:2], ceil_mode=bool(ceil_mode)
+    "MaxPool": lambda x, kernel_shape, pads, strides=1, dilations=1, ceil_mode=0: functional.max_pool2d(
+        x, kernel_shape, strides, pads[:2], dilations, bool(ceil_mode)
     ),
     "Mul": torch.mul,
     "Relu": torch.relu,
     "ReduceSum": lambda x, axes: x.sum(axes, keepdim=True),
     "Reshape": lambda x, shape: x.reshape([size or x.shape[axis] for axis, size in enumerate(shape)]),
     "Resize": _resize,
+    "Shape": lambda x: torch.tensor(x.shape),
     "Sigmoid": torch.sigmoid,
     "Slice": _slice,
     "Split": lambda x, axis, split=None: x.split(split, axis) if split else x.chunk(2, axis),
@@ -96,6 +108,7 @@ _OPERATORS: dict[str, Any] = {
     "Transpose": lambda x, perm: x.permute(perm),
     "Unsqueeze": lambda x, axes: x.unsqueeze(*axes),
 }
+_WEIGHTED = "Add", "BatchNormalization", "Conv", "Gemm", "MatMul", "Mul"
 
 
 class OnnxModule(nn.Module):
@@ -105,7 +118,7 @@ class OnnxModule(nn.Module):
         super().__init__()
         graph = model.graph
         arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-        weighted = [node for node in graph.node if node.op_type in ("Add", "Conv", "MatMul", "Mul")]
+        weighted = [node for node in graph.node if node.op_type in _WEIGHTED]
         self.weight_names = sorted({name for node in weighted for name in node.input if name in arrays})
         self.weights = nn.ParameterList(nn.Parameter(torch.tensor(arrays[name]), False) for name in self.weight_names)
         self.constants = {name: array.tolist() for name, array in arrays.items() if name not in self.weight_names}

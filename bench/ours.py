@@ -1,9 +1,10 @@
-"""Saccade, through its command line, and what both benchmarks do with its results."""
+"""Saccade, through its command line, and what the benchmarks of networks do with its results."""
 
 import argparse
 import json
 import math
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -13,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from jobs import Figures
+from jobs import Figures, Turns
 
 ROOT = Path(__file__).resolve().parent.parent
 TIMED_RUNS = 200
@@ -39,8 +40,23 @@ class Saccade:
     cache: Path
     target: str = os.environ.get("SACCADE_CUDA_TARGET", "")
 
-    def __call__(self, command: str, *arguments: object) -> str:
-        line = [self.options.saccade.resolve(), command, "--device", self.options.device, *map(str, arguments)]
+    def share_kernels(self, turns: Turns) -> None:
+        """Its builds then run beside the other jobs', and take the GPU's lock by themselves while they time."""
+        kernels = self.options.work.resolve() / "kernels"
+        kernels.mkdir(exist_ok=True)
+        shutil.rmtree(self.cache, ignore_errors=True)
+        self.cache.mkdir(parents=True)
+        (self.cache / "kernels").symlink_to(kernels)
+        (self.cache / "timing-0.lock").symlink_to(turns.lock_file("gpu").resolve())
+
+    def __call__(self, command: str, *arguments: object, device: str = "") -> str:
+        line = [
+            self.options.saccade.resolve(),
+            command,
+            *map(str, arguments),
+            "--device",
+            device or self.options.device,
+        ]
         environment = {**os.environ, "SACCADE_CACHE": str(self.cache), "SACCADE_CUDA_TARGET": self.target}
         done = subprocess.run(line, capture_output=True, text=True, env=environment, check=False)
         if done.returncode != 0:

@@ -108,14 +108,12 @@ def _load_arrays(path: Path) -> list[np.ndarray]:
 
 
 def build_engine(case: Case, saccade: Saccade, engine: Path, turns: Turns) -> float:
-    """Gives its seconds. A warm build runs beside the others, and takes the GPU's lock by itself while it times."""
+    """Gives its seconds."""
     options = case.options
-    shutil.rmtree(saccade.cache, ignore_errors=True)
     if options.warm:
-        (options.work / "kernels").mkdir(exist_ok=True)
-        saccade.cache.mkdir()
-        (saccade.cache / "kernels").symlink_to(options.work.resolve() / "kernels")
-        (saccade.cache / "timing-0.lock").symlink_to(turns.lock_file("gpu").resolve())
+        saccade.share_kernels(turns)
+    else:
+        shutil.rmtree(saccade.cache, ignore_errors=True)
     batches = [] if options.one_plan else ["--max-batch", case.batch]
     with nullcontext() if options.warm else turns.lock("gpu"):
         began = time.perf_counter()

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from usual_scripts import Results
+from usual_networks import Results
+from usual_scripts import detections_of
 
 Write = Callable[[np.ndarray, Results], None]
 Shapes = dict[str, dict[str, list[tuple[int, int]]]]
@@ -55,11 +56,7 @@ def by_supervision(
         save_drawing = pictures_in(exports["output"])
 
     def write(frame: np.ndarray, results: Results) -> None:
-        found = sv.Detections(
-            np.array([result["box"] for result in results]).reshape(-1, 4),
-            confidence=np.array([result["score"] for result in results]),
-            class_id=np.array([result["class"] for result in results], int),
-        )
+        found = detections_of(results)
         if shapes:
             found = tracker.update(found)
         for zone in *lines, *zones:

@@ -7,11 +7,13 @@ from typing import Annotated, Any
 
 import cv2
 import numpy as np
+import torch
 from fastapi import Body, FastAPI, HTTPException
 
 import usual_scripts
 
-find = usual_scripts.finder(os.environ["SERVED_SCRIPT"], Path(os.environ["SERVED_MODEL"]), os.environ["SERVED_DEVICE"])
+models = map(Path, os.environ["SERVED_MODELS"].split(os.pathsep))
+find = usual_scripts.finder(os.environ["SERVED_SCRIPT"], os.environ["SERVED_DEVICE"], *models)
 # Pictures are decoded side by side, but threads that launch kernels in turn would only fight for the interpreter.
 one_at_a_time = threading.Lock()
 app = FastAPI()
@@ -22,5 +24,5 @@ def infer(name: str, picture: Annotated[bytes, Body(media_type="image/jpeg")]) -
     frame = cv2.imdecode(np.frombuffer(picture, np.uint8), cv2.IMREAD_COLOR)
     if frame is None:
         raise HTTPException(400, "this is no picture")
-    with one_at_a_time, usual_scripts.torch.no_grad():
+    with one_at_a_time, torch.no_grad():
         return {"objects": find(frame)}
