@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import http_load
-from media_inputs import Source
+from media_inputs import CAMERAS, Source
 
 BENCH = Path(__file__).resolve().parent
 WARM_UP_SECONDS = 0.3
@@ -114,7 +114,7 @@ class Case:
 
     def steady_rate(self, frames: Frames, sources: int | None = None, stretch: int = 1) -> Rate:
         """It stops the frames once it has timed enough of them."""
-        sources = sources or len(self.source.names)
+        sources = sources or min(len(self.source.names), CAMERAS)
         seen: collections.Counter[str] = collections.Counter()
         counts: Counts = {}
         began, warm, start, timed = time.perf_counter(), None, None, 0
@@ -218,8 +218,8 @@ def through_arrays(case: Case) -> Iterator[Rate]:
 
 
 def through_ray(case: Case) -> Iterator[Rate]:
-    """Its rows come a block at a time, and a video's when that has ended. So it gets many short ones, and longer."""
-    if case.feature.exports:
+    """Its rows come a block at a time, and a video's when that has ended. So it needs many files, and longer."""
+    if case.feature.exports or len(case.source.files) <= CAMERAS:
         return
     import local_ray
 
@@ -229,7 +229,7 @@ def through_ray(case: Case) -> Iterator[Rate]:
 
     def frames() -> Frames:
         options = {"model": case.model, "track": case.feature.counts, **case.task_options}
-        rows = saccade.ray.apply(case.task_class(), case.source.pieces or case.source.names, **options)
+        rows = saccade.ray.apply(case.task_class(), case.source.names, **options)
         for table in rows.iter_batches(batch_format="pyarrow", batch_size=None):
             found = table["objects" if case.feature.task == "detect" else "people"].combine_chunks()
             yield from zip(table["path"].to_pylist(), found.value_lengths().to_pylist(), strict=True)

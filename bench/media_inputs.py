@@ -11,8 +11,6 @@ import cv2
 import numpy as np
 
 CAMERAS = 16
-PIECES = 128
-PIECES_IN_A_VIDEO = 32
 CPU_SHORTENING = 25
 """A CPU needs so many times fewer frames than a GPU to be busy for some seconds."""
 
@@ -26,8 +24,6 @@ class Source:
     """After so many, the files repeat."""
     size: tuple[int, int] | None = None
     """Of a video."""
-    pieces: tuple[Path, ...] = ()
-    """The same video in many short files."""
 
     @property
     def is_video(self) -> bool:
@@ -67,17 +63,11 @@ class Inputs(dict[str, Source]):
             coding = "-an", "-c:v", "libx264", "-preset", "veryfast", "-b:v", str(3 * size[0] * size[1])
             source = self.data / f"media/{original}.mp4"
             subprocess.run(["ffmpeg", "-v", "error", "-i", source, *picture, *coding, clip], check=True)
-
-        def repeated(place: Path, length: int, count: int) -> list[Path]:
-            place.mkdir(exist_ok=True)
-            files = [place / f"{number:03}.h264" for number in range(count)]
-            files[0].write_bytes(clip.read_bytes() * max(length // self.shortening, 1))
-            for file in files[1:]:
-                file.hardlink_to(files[0])
-            return files
-
-        files = repeated(folder, copies, streams)
-        return Source(files, files, 1, size, tuple(repeated(folder / "pieces", copies // PIECES_IN_A_VIDEO, PIECES)))
+        files = [folder / f"{number:03}.h264" for number in range(streams)]
+        files[0].write_bytes(clip.read_bytes() * max(copies // self.shortening, 1))
+        for file in files[1:]:
+            file.hardlink_to(files[0])
+        return Source(files, files, 1, size)
 
 
 def resized(file: Path, width: int) -> np.ndarray:
@@ -99,4 +89,5 @@ MAKERS: dict[str, Callable[[Inputs, Path], Source]] = {
     "photographs": lambda inputs, folder: inputs.pictures(folder, 4_000, 6, 4032, 92),
     "clip": lambda inputs, folder: inputs.videos(folder, "one_person", (640, 360), 400, 1),
     "cameras": lambda inputs, folder: inputs.videos(folder, "people_walking", (1920, 1080), 100, CAMERAS),
+    "shorts": lambda inputs, folder: inputs.videos(folder, "people_walking", (1920, 1080), 12, 10 * CAMERAS),
 }

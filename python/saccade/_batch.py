@@ -4,9 +4,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from saccade import _core
+from saccade._kept import count_pushed_out
 from saccade._pictures import picture_of
 
 # Many batches of a GPU. The first part is smaller, since nothing runs while it is gathered.
@@ -30,7 +34,7 @@ def run_in_parts(
 ) -> Iterator[tuple[_core.Table, _core.Picture, Any]]:
     """Each image's table, its picture and itself. Parts run while Python gathers the next and hands out the last."""
     running: deque[tuple[Future[list[_core.Table]], _Part]] = deque()
-    for part in _parts(images, bgr, _copy_for(images, keeps_pictures)):
+    for part in _parts(images, bgr, _copies_for(images, keeps_pictures)):
         if part.is_last and not running:  # The only one needs no thread.
             yield from zip(run(part.pictures), part.pictures, part.images, strict=True)
             return
@@ -46,16 +50,20 @@ def _await_oldest(running: deque[tuple[Future[list[_core.Table]], _Part]]) -> It
     return zip(future.result(), part.pictures, part.images, strict=True)
 
 
-def _copy_for(images: Iterable[Any], keeps_pictures: bool) -> _core.Copy:
+def _copies_for(images: Any, keeps_pictures: bool) -> Iterator[_core.Copy]:
+    """For each of them."""
     # Anything else, such as a generator or a data set, may fill one array again and again.
     if not isinstance(images, list | tuple) and not hasattr(images, "shape"):
-        return _core.Copy.NOW
-    return _core.Copy.IN_BATCH if keeps_pictures else _core.Copy.NEVER
+        return repeat(_core.Copy.NOW)
+    if not keeps_pictures:
+        return repeat(_core.Copy.NEVER)
+    pushed_out = count_pushed_out(images) if isinstance(images, list | tuple | np.ndarray) else 0
+    return chain(repeat(_core.Copy.DIGEST_IN_BATCH, pushed_out), repeat(_core.Copy.IN_BATCH))
 
 
-def _parts(images: Iterable[Any], bgr: bool, copy: _core.Copy) -> Iterator[_Part]:
+def _parts(images: Iterable[Any], bgr: bool, copies: Iterator[_core.Copy]) -> Iterator[_Part]:
     pictures, given, size, most = [], [], 0, _FIRST_PART_PICTURES
-    for image in images:
+    for image, copy in zip(images, copies, strict=False):
         pictures.append(picture_of(image, bgr, copy=copy))
         given.append(image)
         size += pictures[-1].nbytes()

@@ -4,8 +4,11 @@ import os
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from saccade import _core
 from saccade._pictures import picture_of
@@ -16,6 +19,16 @@ _BUDGET_BYTES = 128 << 20
 Recovery = Callable[[], _core.Picture | None]
 
 
+def count_pushed_out(images: Sequence[Any] | NDArray[Any]) -> int:
+    """So many of the first are sure to be pushed out by the rest, and so are not worth a copy."""
+    room = _BUDGET_BYTES
+    for count in range(len(images), 0, -1):
+        if room < 0:
+            return count
+        room -= image.nbytes if isinstance(image := images[count - 1], np.ndarray) else 0
+    return 0
+
+
 class KeptPicture:
     """Once later pictures have pushed it out, it is still to be had from a file or an array that has not changed."""
 
@@ -24,34 +37,30 @@ class KeptPicture:
     def __init__(self, picture: _core.Picture, source: Any = None, bgr: bool = False) -> None:
         """`source` is what the caller gave, which is not kept alive."""
         self._held: _core.Picture | None = picture
-        self._weak = weakref.ref(picture)
-        self._source: tuple[weakref.ref[Any], bool] | None = None
+        self._weak: Recovery = weakref.ref(picture)
         self._recover: Recovery | None = None
-        if isinstance(source, str | os.PathLike):
-            self._recover = _from_file(os.path.abspath(source))
-        elif source is not None and type(source).__weakrefoffset__:
-            self._source = weakref.ref(source), bgr
-        _latest.add(self, picture)
+        self._source = (weakref.ref(source), bgr) if source is not None and type(source).__weakrefoffset__ else None
+        if picture.has_only_digest():
+            self._weak = lambda: None
+            self.let_go()
+        else:
+            _latest.add(self, picture)
 
     def get(self) -> _core.Picture | None:
         return self._weak() or (self._recover() if self._recover else None)
 
     def let_go(self) -> None:
-        if self._held is not None and self._source is not None and self._source[0]() is not None:
+        if self._held is None:
+            return
+        if origin := self._held.origin():
+            self._recover = _from_file(*origin)
+        elif self._source is not None and self._source[0]() is not None:
             self._recover = _from_array(*self._source, self._held.digest())
         self._held = None
 
 
-def _from_file(path: str) -> Recovery:
-    def version() -> tuple[int, int, int] | None:
-        try:
-            status = os.stat(path)
-        except OSError:
-            return None
-        return status.st_ino, status.st_size, status.st_mtime_ns
-
-    first = version()
-    return lambda: picture_of(path) if first is not None and version() == first else None
+def _from_file(path: bytes, version: list[int]) -> Recovery:
+    return lambda: _core.Picture.of_file(path) if _core.file_version(path) == version else None
 
 
 def _from_array(array: weakref.ref[Any], bgr: bool, digest: str) -> Recovery:

@@ -1,6 +1,7 @@
 """Runs a model over a Ray Data set of pictures or videos. It needs the extra: `pip install "saccade[ray]"`."""
 
 import contextlib
+import functools
 import itertools
 import math
 import os
@@ -37,9 +38,13 @@ _RAW_PATH = "saccade_raw_path"
 _CONSUMED_COLUMNS = "image", "bytes", _RAW_PATH
 _ROWS_PER_TABLE = 1024
 # It fills a GPU, and a bad picture among them costs little.
-_PICTURES_PER_CALL = 256
+_PICTURES_PER_CALL = 1024
 # Decoding takes longer than the network on a GPU, so an actor decodes several blocks at once.
 _BLOCKS_PER_ACTOR = 4
+# A GPU has up to eight decoders, and some videos are always being opened.
+_VIDEOS_PER_GPU = 12
+# Ray takes some milliseconds over a block.
+_PICTURES_PER_BLOCK = 1024
 
 _TASKS = Classifier, Detector, Pose
 _PLACE = [("frame", pa.int64()), ("time", pa.float64()), ("width", pa.int32()), ("height", pa.int32())]
@@ -65,15 +70,27 @@ def _nested(values: NDArray[Any]) -> pa.Array:
 
 def _fields_of(tables: list[Results[Any]]) -> Iterator[tuple[str, pa.Array]]:
     """Each field that the command's JSON gives a result, for those of all the tables, which have the same columns."""
+    joined = tables[0]._of(tables[0]._table.joined([one._table for one in tables[1:]]), None)
     for field, name in COLUMNS.items():
-        if not tables[0]._table.has(name):
+        if not joined._table.has(name):
             continue
         if field == "mask":
             yield field, pa.array([mask for one in tables for mask in cast(Objects, one).encoded_masks or []], _MASK)
             continue
-        yield field, _nested(np.concatenate([getattr(one, name) for one in tables]))
+        yield field, _nested(getattr(joined, name))
         if field == "class":
-            yield "label", pa.array([label for one in tables for label in one._table.row_labels()], pa.string())
+            yield "label", pa.array(joined._table.row_labels(), pa.string())
+
+
+def _cells_of(block: pa.Table) -> list[_Cells]:
+    """Names become Python's own at once, which is quicker. Pixels and files stay Arrow's until they are needed."""
+    rows: list[_Cells] = [{} for _ in range(len(block))]
+    for name in {*_CONSUMED_COLUMNS, "path"}.intersection(block.column_names):
+        is_name = name in ("path", _RAW_PATH)
+        for row, cell in zip(rows, block[name].to_pylist() if is_name else block[name], strict=True):
+            if cell is not None and (is_name or cell.is_valid):
+                row[name] = cell
+    return rows
 
 
 def _packed(block: pa.Table) -> pa.Table:
@@ -100,12 +117,7 @@ class _Worker:
         if clashes := sorted(names & {*dict(_PLACE), self._column, "error"}):
             raise Error(f"the data set's columns {clashes} have the names of results: rename them")
         carried = block.drop_columns([name for name in _CONSUMED_COLUMNS if name in names])
-        read = [name for name in (*_CONSUMED_COLUMNS, "path") if name in names]
-        inputs = [
-            {name: cell for name, cell in zip(read, cells, strict=True) if cell.is_valid}
-            for cells in zip(*block.select(read).columns, strict=True)
-        ]
-        for is_video, alike in itertools.groupby(enumerate(inputs), lambda numbered: _is_video(numbered[1])):
+        for is_video, alike in itertools.groupby(enumerate(_cells_of(block)), lambda numbered: _is_video(numbered[1])):
             rows = (self._rows_of_videos if is_video else self._rows_of_pictures)(alike)
             while some := list(itertools.islice(rows, _ROWS_PER_TABLE)):
                 yield self._table(carried, some)
@@ -152,25 +164,28 @@ class _Worker:
     def _failure(self, source: int, cells: _Cells, error: Exception) -> _Row:
         # If it fails on a plain picture too, then the device is at fault, and the job must stop.
         self._task(np.zeros((480, 640, 3), np.uint8))
-        path = cells["path"].as_py() if "path" in cells else ""
+        path = cells.get("path", "")
         return _Row(source, error=str(error) if path in str(error) else f"{path}: {error}")
 
 
 def _name_like(cells: _Cells) -> str:
     """A short name with the extension of the row's path."""
-    return "file" + os.path.splitext(cells["path"].as_py())[1][:8]
+    return "file" + os.path.splitext(cells["path"])[1][:8]
+
+
+_names_video = functools.lru_cache(_core.names_video)
 
 
 def _is_video(cells: _Cells) -> bool:
-    return "image" not in cells and "path" in cells and _core.names_video(_name_like(cells))
+    return "image" not in cells and "path" in cells and _names_video(_name_like(cells))
 
 
 def _file_in(cells: _Cells) -> str:
-    path = os.fsdecode(cells[_RAW_PATH if _RAW_PATH in cells else "path"].as_py())
+    path = os.fsdecode(cells[_RAW_PATH if _RAW_PATH in cells else "path"])
     # A camera, a pipe or a stream cannot be read again after a failure.
     if not os.path.isfile(path):
         raise Error(f"cannot read {_as_text(path)}: there is no such file on the actor's machine")
-    return os.path.abspath(path)
+    return path if os.path.isabs(path) else os.path.abspath(path)
 
 
 def _picture_in(cells: _Cells) -> Any:
@@ -192,7 +207,7 @@ def _video_in(cells: _Cells) -> Iterator[str]:
         try:
             yield file.name
         except Error as error:
-            raise Error(str(error).replace(file.name, cells["path"].as_py())) from None
+            raise Error(str(error).replace(file.name, cells["path"])) from None
 
 
 def _from_anywhere(model: _Path | None) -> _Path | None:
@@ -220,22 +235,22 @@ def _files_in(inputs: _Path | Iterable[_Path]) -> Iterator[Path]:
         yield from (Path(error.filename) for error in unreadable)
 
 
-def _dataset_of(inputs: _Path | Iterable[_Path]) -> ray.data.Dataset:
-    """Its blocks are packed."""
+def _dataset_of(inputs: _Path | Iterable[_Path]) -> tuple[ray.data.Dataset, int]:
+    """With the number of videos in it. Its blocks are packed."""
     paths = list(dict.fromkeys(_files_in(inputs)))
     if not any(map(os.path.isfile, paths)):
         raise Error(f"there is no file {_as_text(paths[0])}" if paths else "the inputs hold no pictures or videos")
     # Ray shares out and replays whole blocks. Videos come first, so that each gets its own as far as that is practical.
     videos = [path for path in paths if _core.names_video(path)]
     paths = videos + [path for path in paths if not _core.names_video(path)]
-    count = min(len(paths), max(len(videos), len(paths) // 256, 16), 4096)
+    count = min(len(paths), max(len(videos), len(paths) // _PICTURES_PER_BLOCK, 16), 4096)
     blocks = [paths[first::count] for first in range(count)]
     tables = (pa.table({"path": [*map(_as_text, block)], _RAW_PATH: [*map(os.fsencode, block)]}) for block in blocks)
     dataset = ray.data.from_arrow([*map(_packed, tables)])
     # A block's results then leave the actor whole or not at all. Ray would cut them by their size, and a replay on
     # another GPU, which rounds otherwise, could cut them elsewhere and so lose or double rows.
     dataset.context.target_max_block_size = None
-    return dataset
+    return dataset, len(videos)
 
 
 def apply(
@@ -278,16 +293,18 @@ def apply(
     model = _from_anywhere(model)
     options |= {name: _from_anywhere(options[name]) for name in ("detector", "embedder") if name in options}
     if isinstance(inputs, ray.data.Dataset):
-        dataset = inputs.map_batches(_packed, batch_size=None, batch_format="pyarrow")
+        dataset, videos = inputs.map_batches(_packed, batch_size=None, batch_format="pyarrow"), 0
     else:
-        dataset = _dataset_of(inputs)
+        dataset, videos = _dataset_of(inputs)
+    actors = actors or max(gpus if on_gpus else machines, 1)
+    blocks_at_once = max(_BLOCKS_PER_ACTOR, min(videos // actors, _VIDEOS_PER_GPU) if on_gpus else 0)
     return dataset.map_batches(
         _Worker,
         fn_constructor_args=(task, model, device if on_gpus else "cpu", track, options),
         compute=ray.data.ActorPoolStrategy(
-            size=actors or max(gpus if on_gpus else machines, 1),
-            max_tasks_in_flight_per_actor=_BLOCKS_PER_ACTOR,
-            max_concurrent_calls_per_actor=_BLOCKS_PER_ACTOR,
+            size=actors,
+            max_tasks_in_flight_per_actor=blocks_at_once,
+            max_concurrent_calls_per_actor=blocks_at_once,
             enable_true_multi_threading=True,
         ),
         batch_format="pyarrow",

@@ -1,11 +1,14 @@
 #include "pictures.hpp"
 
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #include "core/error.hpp"
 #include "core/files.hpp"
@@ -45,6 +48,14 @@ void set_plane(ImageView& picture, int plane, const std::uint8_t* data, std::ptr
   } else {
     picture.chroma[plane - 1] = {data, pitch};
   }
+}
+
+/// All zero for a file that is not there.
+FileVersion version_of(const std::filesystem::path& file) {
+  struct stat status {};
+  if (stat(file.c_str(), &status) != 0) return {};
+  return {static_cast<std::int64_t>(status.st_ino), status.st_size,
+          status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
 }
 
 /// Read-only arrays over the pixels of a picture on the host, which they keep.
@@ -156,7 +167,7 @@ Picture::Picture(nb::handle array, bool is_bgr, Copy copy) {
     call.run([&] { copy_on_host(); });
   } else {
     arrays_ = call.inputs();
-    owes_copy_ = copy == Copy::InBatch;
+    owed_ = copy;
   }
   // For whatever writes the picture.
   if (call.gpu() != kHost) call.run([&] { call.wait(); });
@@ -199,10 +210,15 @@ void Picture::copy_on_gpu(Call& call) {
 }
 
 void Picture::make_owed_copy() {
-  if (!owes_copy_) return;
+  if (!owes_copy()) return;
+  const ops::Region layout = layout_of(frame_.view);
+  const bool is_dense = ops::plane_count(layout) == 1 && layout.planes[0].pitch == ops::plane_row_bytes(layout, 0);
+  if (std::exchange(owed_, Copy::Never) == Copy::DigestInBatch && is_dense) {
+    digest_ = content_hash({reinterpret_cast<const char*>(layout.planes[0].data), dense_bytes(layout, 0)});
+    return;
+  }
   copy_on_host();
   digest_ = digest();
-  owes_copy_ = false;
 }
 
 void Picture::let_go_of_original() {
@@ -211,21 +227,25 @@ void Picture::let_go_of_original() {
 
 media::DecodedFrame Picture::pixels(const media::PictureReader& reader) {
   if (!is_encoded()) return frame_;
-  if (file_) {
+  if (file_ && !version_) {
+    // Before it is read, so that a change meanwhile shows later.
+    const FileVersion version = version_of(*file_);
     encoded_ = read_file(*file_, media::kMaxImageFileBytes);
-    file_.reset();
+    file_ = std::filesystem::absolute(*file_);
+    version_ = version;
   }
   return reader.decode(encoded_, name_);
 }
 
 std::size_t Picture::bytes() const {
-  if (file_) {
-    std::error_code missing;
-    const std::uintmax_t size = std::filesystem::file_size(*file_, missing);
-    return missing ? 0 : size;
-  }
+  if (file_ && !version_) return version_of(*file_)[1];
   if (is_encoded()) return encoded_.size();
   return total_bytes(layout_of(frame_.view), ops::plane_span_bytes);
+}
+
+nb::object Picture::origin() const {
+  if (!file_ || !version_) return nb::none();
+  return nb::make_tuple(nb::bytes(file_->c_str()), *version_);
 }
 
 std::string Picture::digest() const {
@@ -233,7 +253,12 @@ std::string Picture::digest() const {
 }
 
 void bind_pictures(nb::module_& module) {
-  nb::enum_<Copy>(module, "Copy").value("NEVER", Copy::Never).value("NOW", Copy::Now).value("IN_BATCH", Copy::InBatch);
+  nb::enum_<Copy>(module, "Copy")
+      .value("NEVER", Copy::Never)
+      .value("NOW", Copy::Now)
+      .value("IN_BATCH", Copy::InBatch)
+      .value("DIGEST_IN_BATCH", Copy::DigestInBatch);
+  module.def("file_version", [](const nb::bytes& path) { return version_of(string_of(path)); });
   nb::class_<Picture>(module, "Picture", nb::is_weak_referenceable())
       .def(nb::init<nb::handle, bool, Copy>())
       .def_static("of_file", [](const nb::bytes& path) { return Picture(string_of(path)); })
@@ -241,6 +266,8 @@ void bind_pictures(nb::module_& module) {
                   [](const nb::bytes& bytes, std::string name) { return Picture(string_of(bytes), std::move(name)); })
       .def("nbytes", &Picture::bytes)
       .def("digest", &Picture::digest)
+      .def("has_only_digest", &Picture::has_only_digest)
+      .def("origin", &Picture::origin, nb::sig("def origin(self, /) -> tuple[bytes, list[int]] | None"))
       .def("place",
            [](const Picture& picture) {
              const media::DecodedFrame& frame = picture.frame();

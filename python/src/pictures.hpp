@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -17,7 +18,11 @@ using Pixels = nb::ndarray<nb::numpy, std::uint8_t>;
 ImageView picture_of(Call& call, nb::handle array, bool is_bgr);
 
 /// When an array is copied, so that its caller may change it. With `InBatch`, the batch that runs a host array does it.
-enum class Copy : std::uint8_t { Never, Now, InBatch };
+/// With `DigestInBatch` that takes only the digest of a dense one, which tells later whether it has changed.
+enum class Copy : std::uint8_t { Never, Now, InBatch, DigestInBatch };
+
+/// Its inode, its size and when it was last written.
+using FileVersion = std::array<std::int64_t, 3>;
 
 /// What a task looks at and a drawing starts from: pixels on any device, or a picture's file, which stays encoded. Its
 /// constructors and its end need the GIL.
@@ -37,10 +42,14 @@ class Picture {
   [[nodiscard]] media::DecodedFrame pixels(const media::PictureReader& reader = media::PictureReader());
   /// The memory that it keeps, or will keep once it is read.
   [[nodiscard]] std::size_t bytes() const;
-  /// Of pixels that were copied on the host, and otherwise empty.
+  /// The absolute path and the version of the file that it was read from, if any.
+  [[nodiscard]] nb::object origin() const;
+  /// Whether its pixels are still the caller's, who may change them.
+  [[nodiscard]] bool has_only_digest() const { return host_copy_.empty() && !digest_.empty(); }
+  /// Of pixels that were copied or digested on the host, and otherwise empty.
   [[nodiscard]] std::string digest() const;
 
-  [[nodiscard]] bool owes_copy() const { return owes_copy_; }
+  [[nodiscard]] bool owes_copy() const { return owed_ != Copy::Never; }
   /// With its digest, which would cost as much again under the GIL.
   void make_owed_copy();
   /// If it has been copied. It needs the GIL.
@@ -52,11 +61,12 @@ class Picture {
 
   media::DecodedFrame frame_;
   std::vector<DlpackArray> arrays_;
-  bool owes_copy_ = false;
+  Copy owed_ = Copy::Never;
   std::string_view host_copy_;
   std::string digest_;
   std::string name_;
   std::optional<std::filesystem::path> file_;
+  std::optional<FileVersion> version_;  ///< Once the file has been read.
   std::string encoded_;
 };
 

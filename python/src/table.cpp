@@ -93,6 +93,16 @@ void make_table(Results* self, const nb::dict& columns, std::string row, std::st
   new (self) Results(std::move(results));
 }
 
+/// The rows of them all, which have the columns of `first`.
+Results joined(const Results& first, const std::vector<const Results*>& others) {
+  Results all = first;
+  for_each_column([&](ColumnName, auto column) {
+    for (const Results* other : others)
+      std::ranges::copy((other->*column).values, std::back_inserter((all.*column).values));
+  });
+  return all;
+}
+
 auto corners_of(const Results& table) {
   std::vector<float> numbers;
   for (const TurnedBox& box : table.turned_boxes.values) {
@@ -161,6 +171,7 @@ void bind_table(nb::module_& module) {
       .def("row_labels", row_labels)
       .def("labels", [](const Results& table) { return texts_of(table.legend->labels); })
       .def("skeleton", skeleton_of)
+      .def("joined", joined)
       .def("select", [](const Results& table, const std::vector<std::size_t>& rows) { return table.select(rows); });
 }
 

@@ -13,7 +13,6 @@
 #include "core/error.hpp"
 #include "core/parallel.hpp"
 #include "models.hpp"
-#include "pipeline/batch.hpp"
 
 namespace saccade::python {
 namespace {
@@ -62,7 +61,7 @@ std::vector<Results> SharedTask::decode_and_run(std::span<Picture* const> pictur
     return pictures[k]->pixels(reader_);
   };
   const int threads = session_->gpu() != kHost ? media::threads_for_engines() : usable_cores();
-  return pipeline::decode_and_run_all(*session_, pictures.size(), decode, threads, thresholds);
+  return decoding_batches_.run(*session_, pictures.size(), decode, threads, thresholds);
 }
 
 std::vector<Results> SharedTask::run_beside_copying(std::span<Picture* const> pictures, const Thresholds& thresholds) {

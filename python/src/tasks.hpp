@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "pictures.hpp"
+#include "pipeline/batch.hpp"
 #include "tasks/session.hpp"
 
 namespace saccade::python {
@@ -25,6 +26,7 @@ class SharedTask {
 
   std::shared_ptr<tasks::Session> session_;
   media::PictureReader reader_;
+  pipeline::DecodingBatches decoding_batches_;
 };
 
 }  // namespace saccade::python

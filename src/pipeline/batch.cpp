@@ -1,6 +1,7 @@
 #include "pipeline/batch.hpp"
 
 #include <algorithm>
+#include <future>
 
 #include "core/error.hpp"
 #include "core/fair_semaphore.hpp"
@@ -33,30 +34,48 @@ std::vector<Results> run_all(tasks::Session& session, std::span<const ImageView>
   return results;
 }
 
-std::vector<Results> decode_and_run_all(tasks::Session& session, std::size_t count,
-                                        const std::function<media::DecodedFrame(std::size_t)>& decode, int threads,
-                                        const Thresholds& thresholds) {
-  std::vector<Results> results(count);
-  std::vector<std::optional<std::string>> failures(count);
-  const std::shared_ptr<tasks::Session> batched = session_for(session, count);
-  // Enough to fill every lane twice. More would only hold pixels.
-  FairSemaphore room(2 * batched->batch() * lanes_for(*batched));
-  {
-    Batcher batcher(batched);
-    const auto submit = [&](std::size_t k) {
-      media::DecodedFrame pixels = decode(k);
-      room.lock();
-      batcher.submit(std::move(pixels), thresholds, [&, k](Results found, std::optional<std::string> failure) {
-        results[k] = std::move(found);
-        failures[k] = std::move(failure);
-        room.unlock();
-      });
-    };
-    parallel_for(count, submit, threads);
+struct DecodingBatches::Lanes {
+  explicit Lanes(const std::shared_ptr<tasks::Session>& session)
+      : room(2 * session->batch() * lanes_for(*session)), batcher(session) {}
+
+  FairSemaphore room;  ///< Enough to fill every lane twice. More would only hold pixels.
+  Batcher batcher;
+};
+
+std::shared_ptr<DecodingBatches::Lanes> DecodingBatches::lanes_of(const std::shared_ptr<tasks::Session>& session) {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<Lanes> lanes = lanes_[session.get()].lock();
+  if (!lanes) lanes_[session.get()] = lanes = std::make_shared<Lanes>(session);
+  return lanes;
+}
+
+std::vector<Results> DecodingBatches::run(tasks::Session& session, std::size_t count, const Decode& decode, int threads,
+                                          const Thresholds& thresholds) {
+  const std::shared_ptr<Lanes> lanes = lanes_of(session_for(session, count));
+  std::vector<std::future<Results>> futures(count);
+  const auto submit = [&](std::size_t k) {
+    media::DecodedFrame pixels = decode(k);
+    const auto promise = std::make_shared<std::promise<Results>>();
+    futures[k] = promise->get_future();
+    FairSemaphore& room = lanes->room;
+    room.lock();
+    lanes->batcher.submit(std::move(pixels), thresholds,
+                          [&room, promise](Results found, const std::optional<std::string>& failure) {
+                            room.unlock();
+                            failure ? promise->set_exception(std::make_exception_ptr(Error(*failure)))
+                                    : promise->set_value(std::move(found));
+                          });
+  };
+  std::future<void> submitting = std::async(std::launch::deferred, [&] { parallel_for(count, submit, threads); });
+  submitting.wait();
+  // Even after a failure, since the caller keeps some of the pixels.
+  for (const std::future<Results>& future : futures) {
+    if (future.valid()) future.wait();
   }
-  for (const std::optional<std::string>& failure : failures) {
-    if (failure) throw Error(*failure);
-  }
+  submitting.get();
+  std::vector<Results> results;
+  results.reserve(count);
+  for (std::future<Results>& future : futures) results.push_back(future.get());
   return results;
 }
 

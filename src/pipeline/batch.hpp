@@ -1,6 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -14,9 +17,23 @@ namespace saccade::pipeline {
 std::vector<Results> run_all(tasks::Session& session, std::span<const ImageView> pictures,
                              const Thresholds& thresholds);
 
-/// So many threads call `decode` for 0 to `count` - 1, while the pictures that are ready run.
-std::vector<Results> decode_and_run_all(tasks::Session& session, std::size_t count,
-                                        const std::function<media::DecodedFrame(std::size_t)>& decode, int threads,
-                                        const Thresholds& thresholds);
+/// Runs pictures as they are decoded. Calls at the same time share their lanes and batches, and no thread outlives the
+/// last of them.
+class DecodingBatches {
+ public:
+  using Decode = std::function<media::DecodedFrame(std::size_t)>;
+
+  /// So many threads call `decode` for 0 to `count` - 1.
+  std::vector<Results> run(tasks::Session& session, std::size_t count, const Decode& decode, int threads,
+                           const Thresholds& thresholds);
+
+ private:
+  struct Lanes;
+
+  std::shared_ptr<Lanes> lanes_of(const std::shared_ptr<tasks::Session>& session);
+
+  std::mutex mutex_;
+  std::map<const tasks::Session*, std::weak_ptr<Lanes>> lanes_;
+};
 
 }  // namespace saccade::pipeline

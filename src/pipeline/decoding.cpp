@@ -7,8 +7,13 @@ namespace {
 
 /// Frames of a live source that may wait for inference. A few are needed, as networks deliver in bursts.
 constexpr std::size_t kLiveBacklog = 4;
-/// Past this, a source starts no more frames, so that a folder of huge pictures fits in memory.
-constexpr std::int64_t kMostPixelsInFlight = 100'000'000;
+
+/// Past this, a source starts no more frames, so that a folder of huge pictures fits in memory. Each of its output
+/// threads can still have a phone's photograph, and the next one.
+std::int64_t most_pixels_in_flight(const Source& source) {
+  constexpr std::int64_t kForEachThread = 25'000'000;
+  return kForEachThread * std::clamp(source.outputs, 4, 32);
+}
 
 /// Waits until the source may have one more frame in flight. False if it has been halted.
 bool await_room(const Run& run, Lock& lock, Source& source) {
@@ -16,7 +21,8 @@ bool await_room(const Run& run, Lock& lock, Source& source) {
     // Enough for every thread to hold a frame, and for a second round of batches to stand ready.
     const std::size_t most = source.decoders + source.outputs + 2 * run.appetite / run.open.size() + 2;
     const std::size_t held = source.decoding.size() + source.past_decoding();
-    return source.halted || source.is_exhausted || (held < most && (source.pixels < kMostPixelsInFlight || held < 2));
+    return source.halted || source.is_exhausted ||
+           (held < most && (source.pixels < most_pixels_in_flight(source) || held < 2));
   });
   return !source.halted && !source.is_exhausted;
 }

@@ -15,8 +15,8 @@ namespace {
 
 /// Further video files wait for their turn. Cameras, streams and pipes never do.
 constexpr int kMostOpenFilesForEachDevice = 16;
-/// More videos than this keep a GPU's decoders busy without being split among them.
-constexpr int kMostVideosToSplit = 2;
+/// More videos than this leave too few of any GPU's decoders idle to be split among them.
+constexpr int kMostVideosToSplit = 4;
 /// More than this do not decode faster, even on a GPU, and each holds a picture.
 constexpr int kMostPictureThreads = 64;
 constexpr int kMostVideoOutputThreads = 4;

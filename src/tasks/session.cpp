@@ -8,6 +8,7 @@
 #include "engine/profile.hpp"
 #include "gpu/device.hpp"
 #include "tasks/runners/cascade_runner.hpp"
+#include "tasks/tiles.hpp"
 
 namespace saccade::tasks {
 namespace {
@@ -38,7 +39,8 @@ Session::Session(Task task, const std::filesystem::path& model, const TaskOption
   const ops::InputFormat& likely = cascade_->first->likely().format;
   Sized& sized = *engine_for({likely.width, likely.height});
   sized.idle.push_back(std::make_unique<CascadeRunner>(*cascade_, *sized.stage));
-  if (cascade_->tile == 0) batch_ = sized.stage->batch;
+  // A CPU's batch of tiles is for the cores to share one picture.
+  batch_ = cascade_->tile == 0 ? sized.stage->batch : gpu() < 0 ? 1 : std::min(workload.batch, sized.stage->batch);
 }
 
 Session::~Session() = default;
@@ -150,11 +152,16 @@ void Session::run(std::span<const Request> requests) {
 std::size_t Session::run_batch(std::span<const Request> requests) {
   const Request& first = requests[0];
   const std::shared_ptr<Sized> sized = engine_for(input_size(size_of(*first.picture)));
-  const auto differs = [&](const Request& request) {
-    return request.thresholds != first.thresholds || input_size(size_of(*request.picture)) != sized->size;
-  };
   const std::span most = requests.first(std::min<std::size_t>(std::min(batch_, sized->stage->batch), requests.size()));
-  const std::span batch(most.begin(), std::ranges::find_if(most, differs));
+  std::size_t count = 0;
+  for (std::ptrdiff_t tiles = 0; const Request& request : most) {
+    if (request.thresholds != first.thresholds || input_size(size_of(*request.picture)) != sized->size) break;
+    // Pictures of many tiles fill batches by themselves, and together would only take more memory.
+    if (cascade_->tile != 0) tiles += std::ssize(tile_windows(size_of(*request.picture), cascade_->tile));
+    if (count > 0 && tiles > sized->stage->batch) break;
+    ++count;
+  }
+  const std::span batch = most.first(count);
 
   std::unique_ptr<CascadeRunner> runner = borrow_runner(*sized);
   runner->run(batch, settled(first.thresholds));

@@ -6,6 +6,7 @@ import random
 import shutil
 import struct
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -261,6 +262,25 @@ def test_software_takes_over_from_any_of_the_decoders(compare, emulator_env, lon
     places, said = compare(long_clip, knowing(emulator_env, long_clip) | {"SACCADE_EMULATOR_FAIL": failure}, split=1)
     assert places.endswith(".")  # Which decoder fails, and so where, is open.
     assert_told_once(said, long_clip, "NVDEC")
+
+
+@pytest.mark.parametrize("others", [0, 1])
+def test_a_file_is_split_only_among_idle_engines(run_program, build_dir, emulator_env, tmp_path, long_clip, others):
+    """The stand-in has two. It refuses any decoder past one for each video, so a split ends in software."""
+    other = make(tmp_path / "other.mp4", H264, "64x48", 250)
+    script = f"""
+import sys, saccade
+task = saccade.Classifier(sys.argv[1], "cuda")
+waiting = [task.stream(sys.argv[2]) for _ in range({others})]
+for stream in waiting:
+    next(stream)
+print(sum(1 for _ in task.stream(sys.argv[3])))"""
+    env = knowing(emulator_env, other, long_clip) | {"SACCADE_EMULATOR_FAIL": f"cuvidCreateDecoder:{others + 1}"}
+    model = small_models.colour_classifier(tmp_path / "model.onnx")
+    result = run_program(
+        sys.executable, "-c", script, model, other, long_clip, env=env | {"PYTHONPATH": str(build_dir / "python")}
+    )
+    assert (int(result.stdout), "in software" in result.stderr) == (LONG, others == 0)
 
 
 @pytest.mark.parametrize("damage", ["cut", "header", "slice"])

@@ -17,6 +17,7 @@ from squares import DOWN, UP, box, png, square
 
 import frameworks
 import saccade
+from stage_models import colour_finder, mean_colour
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 DOOR = {"door": [(0, 200), (640, 200)]}
@@ -44,6 +45,20 @@ def test_a_batch_of_every_kind_of_picture(square_model, framework, tmp_path, cou
         assert [objects.boxes.tolist() for objects in results] == [
             [pytest.approx(box(10 * k, 100), abs=1)] for k in range(count)
         ]
+
+
+def test_the_tiles_of_several_pictures_share_a_batch(framework, tmp_path):
+    colours = [(255, 0, 0), (0, 255, 0)]
+    options = {"precision": "fp32", "tile": 64, "embedder": mean_colour(tmp_path / "embedder.onnx")}
+    detector = saccade.Detector(colour_finder(tmp_path / "m.onnx", colours, 64), framework.device, **options)
+    # The fourth has more tiles than a batch holds.
+    pictures = [np.zeros((*size, 3), np.uint8) for size in [(64, 64), (64, 116), (116, 64), (400, 240), (64, 116)]]
+    boxes = [(4 * k, len(picture) - 24, 4 * k + 20, len(picture) - 4) for k, picture in enumerate(pictures)]
+    for k, (left, top, right, bottom) in enumerate(boxes):
+        pictures[k][top:bottom, left:right] = colours[k % 2]
+    for k, objects in enumerate(detector.batch(pictures)):
+        np.testing.assert_allclose(objects.boxes, [boxes[k]], atol=2)
+        np.testing.assert_allclose(objects.embeddings, [np.divide(colours[k % 2], 255)], atol=0.01)
 
 
 def test_a_batch_names_its_bad_picture(detector, tmp_path):

@@ -1,6 +1,7 @@
 """The QDQ models that calibration writes, as ONNX's checker and ONNX Runtime find them."""
 
 import collections
+import json
 import re
 
 import numpy as np
@@ -197,3 +198,5 @@ def test_an_engine_holds_its_scales(saccade, cuda_env, tmp_path, precision):
     rounded = outputs_of(onnx.load(tmp_path / "back.onnx"), x)
     assert error_of(*found.values(), rounded) < error_of(rounded, outputs_of(model, x))
     assert precision in saccade("inspect", engine).stdout
+    timed = saccade("bench", engine, "--device", "cpu", "--runs", 1, "--json").stdout
+    assert json.loads(timed)["quantised"] == precision

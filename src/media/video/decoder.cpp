@@ -1,7 +1,5 @@
 #include "media/video/decoder.hpp"
 
-#include "media/video/nvdec.hpp"
-
 namespace saccade::media {
 namespace {
 
@@ -39,16 +37,20 @@ Decoder::Decoder(const std::string& source, const ReaderOptions& options, Compla
   }
   if (!codec_) {
     turn_to_software();
-  } else if (options.may_split && repays_splitting(packets_)) {
-    if (const int engines = nvdec_engines(nvdec_->device()); engines > 1) {
-      split_.emplace(nvdec_->device(), engines, video, open_decoder);
-      codec_.reset();
-    }
+    return;
+  }
+  const gpu::Device& device = nvdec_->device();
+  engine_use_.emplace(device);
+  if (!options.may_split || !repays_splitting(packets_)) return;
+  if (const int engines = nvdec_engines(device); engines > EngineUse::count_on(device)) {
+    split_.emplace(device, engines, video, open_decoder);
+    codec_.reset();
   }
 }
 
 void Decoder::turn_to_software() {
   split_.reset();
+  engine_use_.reset();
   const AVCodecParameters& coding = *packets_.video().codecpar;
   const AVCodec* const codec = av().avcodec_find_decoder(coding.codec_id);
   if (codec == nullptr) fail("this FFmpeg has no decoder for its video ({})", av().avcodec_get_name(coding.codec_id));

@@ -1,12 +1,11 @@
 #pragma once
 
 #include "media/video/handover.hpp"
+#include "media/video/nvdec.hpp"
 #include "media/video/packets.hpp"
 #include "media/video/split_decoder.hpp"
 
 namespace saccade::media {
-
-class Nvdec;
 
 /// Decodes one opening of a source: over several of a GPU's engines, on one, or in software, which takes over where
 /// they cannot go on. What goes wrong on the way is told to `complaints`.
@@ -34,6 +33,7 @@ class Decoder {
   Nvdec* nvdec_;  ///< Null once software decodes.
   int threads_;
   Packets packets_;
+  std::optional<EngineUse> engine_use_;
   Av<AVCodecContext> codec_;
   std::optional<SplitDecoder> split_;  ///< In place of the codec.
   bool is_draining_ = false;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <map>
+#include <mutex>
 #include <span>
 
 #include "core/trace.hpp"
@@ -100,7 +102,19 @@ bool was_concealed(const AVFrame& picture) {
          answer.status >= kFirstErrorStatus;
 }
 
+/// Each EngineUse of the GPU owns a share of it.
+const std::shared_ptr<const void>& engine_token(const gpu::Device& device) {
+  static std::mutex mutex;
+  static std::map<int, std::shared_ptr<const void>> tokens;
+  const std::lock_guard lock(mutex);
+  return tokens.try_emplace(device.ordinal(), std::make_shared<int>()).first->second;
+}
+
 }  // namespace
+
+EngineUse::EngineUse(const gpu::Device& device) : share_(engine_token(device)) {}
+
+int EngineUse::count_on(const gpu::Device& device) { return static_cast<int>(engine_token(device).use_count()) - 1; }
 
 int nvdec_engines(const gpu::Device& device) try {
   // CUVIDDECODECAPS, asking about 8-bit H.264 in 4:2:0.

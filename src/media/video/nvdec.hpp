@@ -14,6 +14,17 @@ namespace saccade::media {
 /// How many the GPU has; 0 where the driver does not say.
 int nvdec_engines(const gpu::Device& device);
 
+/// Counts a decoder among those of this process that use a GPU's engines, for as long as it lives.
+class EngineUse {
+ public:
+  explicit EngineUse(const gpu::Device& device);
+
+  static int count_on(const gpu::Device& device);
+
+ private:
+  std::shared_ptr<const void> share_;
+};
+
 /// Cuts frames from a pool's slabs, each of which goes back with the last of its frames.
 class FrameMemory {
  public:

@@ -27,7 +27,7 @@ using Lock = std::unique_lock<std::mutex>;
 constexpr std::int64_t kFewestPacketsInASegment = 48;
 /// Thousands of frames may wait, and to allocate and free each by itself would take as long as decoding it.
 constexpr std::size_t kFramesInASlab = 16;
-/// The frames that wait may take one part in so many of the GPU's memory that is free at the start.
+/// The frames that wait for all engines may take one part in so many of the GPU's memory that is free at the start.
 constexpr std::size_t kMemoryParts = 5;
 /// Packets by which the lead grows each time that the caller has to wait.
 constexpr std::int64_t kLeadStep = 32;
@@ -115,8 +115,8 @@ class SplitDecoder::State {
         time_base_(video.time_base),
         turn_(turn_of(video)),
         open_(std::move(open)),
-        most_workers_(engines),
-        most_frame_bytes_(gpu::free_bytes(device) / kMemoryParts),
+        engines_(engines),
+        frame_bytes_of_a_worker_(gpu::free_bytes(device) / kMemoryParts / engines),
         frames_(device) {}
 
   ~State() {
@@ -189,15 +189,18 @@ class SplitDecoder::State {
   void add_segment(Segment segment) {
     segments_.push_back(std::make_shared<Segment>(std::move(segment)));
     const auto unfinished = std::ranges::count_if(segments_, [](const auto& other) { return !other->is_over; });
-    if (std::ssize(workers_) < std::min<std::ptrdiff_t>(unfinished, most_workers_))
+    // Its owner has counted the first worker. To start one for which no engine is idle would only cost time.
+    if (workers_.empty() || (std::ssize(workers_) < unfinished && EngineUse::count_on(device_) < engines_)) {
+      if (!workers_.empty()) further_uses_.emplace_back(device_);
       workers_.emplace_back([this] { work(); });
+    }
     has_work_.notify_all();
   }
 
   [[nodiscard]] bool wants_packet(const Segment& head) const {
     if (has_all_packets_) return false;
     if (head.pictures.empty() && head.is_starved && head.cursor == first_place_ + packets_.size()) return true;
-    return last_sent_ - last_given_ < lead_ && std::ssize(segments_) <= 2 * most_workers_ && bytes_ < kMostBytesAhead;
+    return last_sent_ - last_given_ < lead_ && segments_.size() <= 2 * workers_.size() && bytes_ < kMostBytesAhead;
   }
 
   std::optional<int> take_picture(Segment& head, Picture& picture) {
@@ -214,7 +217,7 @@ class SplitDecoder::State {
     last_given_ = std::max(last_given_, number);
     const ImageView& view = picture.frame->view;
     const std::size_t frame_bytes = static_cast<std::size_t>(view.pitch) * view.height * 3 / 2;
-    most_frames_ = std::max<std::int64_t>(most_frame_bytes_ / frame_bytes, kLeadStep);
+    most_frames_ = std::max<std::int64_t>(workers_.size() * frame_bytes_of_a_worker_ / frame_bytes, kLeadStep);
     lead_ = std::min(lead_, most_frames_);
 
     const std::size_t needed =
@@ -374,8 +377,8 @@ class SplitDecoder::State {
   const AVRational time_base_;
   const Turn turn_;
   const Opener open_;
-  const int most_workers_;
-  const std::size_t most_frame_bytes_;
+  const int engines_;
+  const std::size_t frame_bytes_of_a_worker_;
   const gpu::MemoryPool frames_;
 
   std::mutex mutex_;
@@ -398,6 +401,7 @@ class SplitDecoder::State {
   std::string expected_sample_;
   StampChooser stamps_;
   std::string failure_;
+  std::vector<EngineUse> further_uses_;
   std::vector<std::jthread> workers_;  // Last, so that they end first.
 };
 

@@ -17,8 +17,8 @@ struct Picture {
   explicit operator bool() const { return coded != nullptr; }
 };
 
-/// Cuts a stream into segments at its key frames, decodes those side by side on a GPU's NVDEC engines, and gives the
-/// pictures that one decoder would, in the same order. It reads ahead only as far as its caller is kept waiting.
+/// Cuts a stream into segments at its key frames, decodes those side by side on a GPU's idle NVDEC engines, and gives
+/// the pictures that one decoder would, in the same order. It reads ahead only as far as its caller is kept waiting.
 class SplitDecoder {
  public:
   using Opener = std::function<void(AVCodecContext&, const AVCodecParameters&, AVRational time_base)>;

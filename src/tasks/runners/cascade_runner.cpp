@@ -68,8 +68,7 @@ void CascadeRunner::run(std::span<const Request> requests, const Thresholds& thr
   pictures_.reset(requests);
   first_rows_.clear();
   for (const Request& request : requests) start_results(cascade_.blank, *request.picture, *request.results);
-  if (cascade_.tile == 0) run_pictures(requests, thresholds);
-  for (std::size_t k = 0; cascade_.tile != 0 && k < requests.size(); ++k) run_tiles(k, requests[k], thresholds);
+  cascade_.tile == 0 ? run_pictures(requests, thresholds) : run_tiles(requests, thresholds);
   for (std::size_t k = 0; k < cascade_.crops.size(); ++k) {
     crop_graph_ ? crop_graph_->read(k, crop_rows_[k]) : run_crops(k, cascade_.crops[k].thresholds_for(thresholds));
     fill_columns(k, requests);
@@ -95,34 +94,53 @@ void CascadeRunner::run_pictures(std::span<const Request> requests, const Thresh
   });
 }
 
-void CascadeRunner::run_tiles(std::size_t index, const Request& request, const Thresholds& thresholds) {
-  const ImageView& picture = *request.picture;
-  Results& results = *request.results;
-  const ops::Region all = pictures_.in_bands(first_runner_->memory(), index);
-  const std::vector<ops::Placement> windows = tile_windows({picture.width, picture.height}, cascade_.tile);
+void CascadeRunner::run_tiles(std::span<const Request> requests, const Thresholds& thresholds) {
+  struct Tiled {
+    std::vector<ops::Placement> windows;
+    std::vector<int> window_of_row{};
+    int bottom = 0;  ///< Of the rows that have been brought.
+  };
+  struct Origin {
+    std::size_t picture;
+    int window;
+  };
+  std::vector<Tiled> tiled;
   std::vector<ops::Region> tiles;
-  tiles.reserve(windows.size());
-  for (const ops::Placement& window : windows) {
-    tiles.push_back(ops::tile_of(all, window, place({window.width, window.height})));
+  std::vector<Origin> origins;
+  for (std::size_t picture = 0; picture < requests.size(); ++picture) {
+    const ops::Region& all = first_rows_.regions.emplace_back(pictures_.in_bands(first_runner_->memory(), picture));
+    tiled.push_back(
+        {tile_windows({requests[picture].picture->width, requests[picture].picture->height}, cascade_.tile)});
+    for (int number = 0; const ops::Placement& window : tiled.back().windows) {
+      tiles.push_back(ops::tile_of(all, window, place({window.width, window.height})));
+      origins.push_back({picture, number++});
+    }
   }
   Thresholds unlimited = thresholds;
   unlimited.max_results = 0;
-  std::vector<int> window_of_row;
   const auto take = [&](std::size_t k, const Findings& findings) {
+    const auto [picture, window] = origins[k];
+    Results& results = *requests[picture].results;
     cascade_.first->check_rows(first_layout_, findings.rows);
-    append_rows(findings, first_layout_, tiles[k].to_picture, windows[k], unlimited, results);
-    window_of_row.resize(results.size(), static_cast<int>(k));
+    append_rows(findings, first_layout_, tiles[k].to_picture, tiled[picture].windows[window], unlimited, results);
+    tiled[picture].window_of_row.resize(results.size(), window);
   };
-  auto bring = [&, seen = std::size_t{0}, bottom = 0](std::size_t end) mutable {
-    for (; seen < end; ++seen) bottom = std::max(bottom, windows[seen].top + windows[seen].height);
-    pictures_.bring_rows(index, bottom);
+  auto bring = [&, seen = std::size_t{0}](std::size_t end) mutable {
+    for (; seen < end; ++seen) {
+      const auto [picture, number] = origins[seen];
+      Tiled& own = tiled[picture];
+      own.bottom = std::max(own.bottom, own.windows[number].top + own.windows[number].height);
+      if (seen + 1 == end || origins[seen + 1].picture != picture) pictures_.bring_rows(picture, own.bottom);
+    }
   };
   run_in_batches(*first_runner_, first_.batch, tiles, unlimited, take, bring);
   const trace::Span span("merge tiles");
-  results = merge_tiles(results, window_of_row, windows);
-  keep_best(thresholds, results);
-  first_rows_.regions.push_back(all);
-  first_rows_.add({reinterpret_cast<const float*>(results.boxes.values.data()), results.size() * kMergedBoxes.width});
+  for (std::size_t picture = 0; picture < requests.size(); ++picture) {
+    Results& results = *requests[picture].results;
+    results = merge_tiles(results, tiled[picture].window_of_row, tiled[picture].windows);
+    keep_best(thresholds, results);
+    first_rows_.add({reinterpret_cast<const float*>(results.boxes.values.data()), results.size() * kMergedBoxes.width});
+  }
 }
 
 void CascadeRunner::run_crops(std::size_t index, const Thresholds& thresholds) {

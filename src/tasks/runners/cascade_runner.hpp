@@ -17,7 +17,7 @@ class CascadeRunner {
   /// Both must outlive it.
   CascadeRunner(const Cascade& cascade, const Stage& first);
 
-  /// No more pictures than the first stage's batch, unless they are cut into tiles.
+  /// No more pictures than the first stage's batch.
   void run(std::span<const Request> requests, const Thresholds& thresholds);
   /// Records the graphs for every batch of pictures.
   void prepare(const Thresholds& thresholds) {
@@ -30,7 +30,7 @@ class CascadeRunner {
   [[nodiscard]] std::unique_ptr<Runner> runner_for(const Stage& stage);
   [[nodiscard]] ops::Placement place(ops::Size picture) const;
   void run_pictures(std::span<const Request> requests, const Thresholds& thresholds);
-  void run_tiles(std::size_t index, const Request& request, const Thresholds& thresholds);
+  void run_tiles(std::span<const Request> requests, const Thresholds& thresholds);
   void run_crops(std::size_t index, const Thresholds& thresholds);
   [[nodiscard]] ops::CropOrigin owner_of(int stage, ops::CropOrigin origin) const;
   void fill_columns(std::size_t index, std::span<const Request> requests) const;
