@@ -68,12 +68,14 @@ class Build {
 
   [[nodiscard]] bool names_onnx() const { return media::has_extension(output_, {".onnx"}); }
 
+  [[nodiscard]] bool is_for_others() const {
+    return names_onnx() || engine::vendor_of(output_) != nullptr || engine_.device.starts_with("tensorrt");
+  }
+
   /// What other runtimes will read has symmetric activations, as TensorRT needs.
   [[nodiscard]] Format format() const {
     if (options_.engine.precision == Precision::Fp8) return Format::Fp8;
-    const bool is_for_others =
-        names_onnx() || engine::vendor_of(output_) != nullptr || engine_.device.starts_with("tensorrt");
-    return is_for_others ? Format::Int8 : Format::Uint8;
+    return is_for_others() ? Format::Int8 : Format::Uint8;
   }
 
   BuildReport quantise() {
@@ -89,15 +91,8 @@ class Build {
     const backends::Description& built = best.tuned.program()->description();
     if (in_floats->description().device != built.device) in_floats = program_in_floats(built.device);
     const double float_microseconds = microseconds_of(in_floats);
-    if (best.microseconds > float_microseconds && in_floats->records()) {
-      tasks::Calibration fewer = calibration;
-      if (fewer.keep_in_floats(engine::time_by_layer(*best.tuned.program()), engine::time_by_layer(*in_floats))) {
-        if (TimedEngine other = build_timed(fewer); other.microseconds < best.microseconds) {
-          best = std::move(other);
-          calibration = std::move(fewer);
-        }
-      }
-    }
+    if (in_floats->records() && !is_for_others())
+      quantise_less_while_slower(calibration, best, *in_floats, float_microseconds);
     CalibrationReport measured = calibration.report(best.tuned.program());
     measured.microseconds = best.microseconds;
     measured.float_microseconds = float_microseconds;
@@ -105,6 +100,23 @@ class Build {
     BuildReport report = save(best.tuned);
     report.calibration = std::move(measured);
     return report;
+  }
+
+  /// `best` is the engine of `calibration`, before and after.
+  void quantise_less_while_slower(tasks::Calibration& calibration, TimedEngine& best,
+                                  const backends::Program& in_floats, double float_microseconds) const {
+    // Two builds of one model differ by this much.
+    constexpr double kNoise = 1.01;
+    if (best.microseconds <= kNoise * float_microseconds) return;
+    const auto quantised_times = engine::time_by_layer(*best.tuned.program());
+    const auto float_times = engine::time_by_layer(in_floats);
+    for (tasks::Calibration fewer = calibration;
+         best.microseconds > kNoise * float_microseconds && fewer.keep_in_floats(quantised_times, float_times);) {
+      if (TimedEngine other = build_timed(fewer); other.microseconds < best.microseconds) {
+        best = std::move(other);
+        calibration = fewer;
+      }
+    }
   }
 
   std::pair<tasks::Samples, tasks::Judge> read_samples() {

@@ -187,11 +187,19 @@ bool Calibration::keep_in_floats(const LayerTimes& quantised, const LayerTimes& 
       savings[layer.group] += in_floats.at(layer.name) - quantised.at(layer.name);
     }
   }
-  const std::vector<bool> before = chosen_groups();
+  std::vector<std::size_t> order;
   for (std::size_t group = 0; group < reasons_.size(); ++group) {
-    if (before[group] && savings[group] < 0) reasons_[group] = "faster in floats";
+    if (reasons_[group].empty()) order.push_back(group);
   }
-  return chosen_groups() != before && quantises_any();
+  // A group without layers gains only through those around it.
+  std::ranges::stable_sort(order, std::greater(), [&](std::size_t group) {
+    return std::pair(!placement.groups[group].layers.empty(), savings[group]);
+  });
+  // Timed alone, a layer shows neither what its roundings cost nor the fusions that it prevents.
+  for (std::size_t rank = 1; rank < order.size(); ++rank) {
+    if (2 * rank >= order.size() || savings[order[rank]] <= 0) reasons_[order[rank]] = "faster in floats";
+  }
+  return order.size() > 1;
 }
 
 std::vector<bool> Calibration::chosen_groups() const {

@@ -27,7 +27,8 @@ class Calibration {
   [[nodiscard]] graph::Model model() const { return graph::quantise::write_qdq(*rounded_, chosen_groups()); }
 
   using LayerTimes = std::map<std::string, double>;
-  /// Leaves in floats the layers that are faster so. False if there are none, or no others.
+  /// Leaves in floats the layers that are faster so, and at least the half that gains the least. False if only the
+  /// last group is left, which stays.
   bool keep_in_floats(const LayerTimes& quantised, const LayerTimes& in_floats);
 
   /// With the agreement of a program that was built from model(), and without its times.
