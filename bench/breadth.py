@@ -35,11 +35,17 @@ def run_case(name: str, options: argparse.Namespace, turns: Turns, figures: Figu
         return worst_error(outputs, expected)
 
     def check(precision: str) -> None:
+        """Only the engine that is timed is tuned in full."""
         model, engine = folder / "model.onnx", folder / f"{precision}.engine"
+        is_timed = precision == options.precision
         try:
             with turns.lock(f"build{list(ARCHITECTURES).index(name) % BUILDS_AT_ONCE}"):
-                saccade("build", model, "-o", engine, "--precision", precision)
-            figures[precision] = error_of(saccade.run(engine, model, folder / "input_0.npy"))
+                if is_timed:
+                    saccade("build", model, "-o", engine, "--precision", precision)
+                outputs = saccade.run(
+                    engine if is_timed else model, model, folder / "input_0.npy", "--precision", precision
+                )
+            figures[precision] = error_of(outputs)
             print(f"{name} in {precision}: error {figures[precision]:.1e}", flush=True)
         except (RuntimeError, ValueError) as error:
             failures.append(f"{precision}: {error}")

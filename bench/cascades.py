@@ -18,9 +18,9 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-import numpy as np
 
 import usual_scripts
+from tiles import COLUMNS, ROWS, mosaic_of
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("SACCADE_TEST_DATA", ROOT.parent / "shared"))
@@ -42,13 +42,10 @@ def script_milliseconds(model: Path, picture: Path, device: str) -> float:
 
 def mosaic(path: Path) -> Path:
     """4K, of COCO's photographs at their own size."""
-    canvas = np.zeros((2160, 3840, 3), np.uint8)
-    photographs = [cv2.imread(str(DATA / f"data/media/{name}.jpg")) for name in ("group", "tennis", "snowboarder")]
-    for cell, (row, column) in enumerate(np.ndindex(5, 6)):
-        photograph = photographs[cell % 7 % 3]
-        assert photograph is not None
-        canvas[432 * row :, 640 * column :][:427, :640] = photograph[:427]
-    cv2.imwrite(str(path), canvas)
+    photographs: list[Any] = [
+        cv2.imread(str(DATA / f"data/media/{name}.jpg")) for name in ("group", "tennis", "snowboarder")
+    ]
+    cv2.imwrite(str(path), mosaic_of([photographs[cell % 7 % 3] for cell in range(ROWS * COLUMNS)]))
     return path
 
 
@@ -80,6 +77,8 @@ def main() -> None:
         command = options.saccade, "bench", case[1], "--image", case[2], *case[3], "--device", options.device, "--json"
         return json.loads(subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE).stdout)
 
+    network = subprocess.check_output([options.saccade, "bench", SEGMENTER, "--device", options.device, "--json"])
+    print(f"YOLOv8n-seg alone takes {json.loads(network)['median_us'] / 1e3:.3f} ms.\n")
     print("| work | results | Saccade, ms | the script, ms | ratio |\n|---|---|---|---|---|")
     for case in cases:
         result = ours(case)

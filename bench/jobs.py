@@ -5,15 +5,26 @@ import multiprocessing
 import os
 import signal
 import sys
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import Connection, wait
 from multiprocessing.synchronize import Barrier
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 Figures = dict[str, Any]
+POLL_SECONDS = 0.5
+"""Saccade's builds poll the GPU's lock for their short turns, and a queue of long ones would shut them out."""
+
+
+def _try_lock(file: IO[str]) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 class Turns:
@@ -32,7 +43,8 @@ class Turns:
     def lock(self, name: str) -> Iterator[None]:
         with self.lock_file(name).open("w") as file:
             seconds_left = signal.alarm(0)  # Waiting for others does not count.
-            fcntl.flock(file, fcntl.LOCK_EX)
+            while not _try_lock(file):
+                time.sleep(POLL_SECONDS)
             signal.alarm(seconds_left)
             yield
 

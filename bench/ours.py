@@ -65,10 +65,10 @@ class Saccade:
             raise RuntimeError(f"saccade {command} gave status {done.returncode}: {last_words[-220:]}")
         return done.stdout
 
-    def run(self, engine: Path, model: Path, image: Path) -> list[np.ndarray]:
+    def run(self, engine: Path, model: Path, image: Path, *flags: str) -> list[np.ndarray]:
         """The engine's outputs, in the order of the model that it was built from."""
         with tempfile.TemporaryDirectory() as folder:
-            self("run", engine, "--input", image, "--output-dir", folder)
+            self("run", engine, "--input", image, "--output-dir", folder, *flags)
             names = [output.name.replace("/", "_") for output in onnx.load(model).graph.output]
             return [np.load(Path(folder) / f"{name}.npy") for name in names]
 
