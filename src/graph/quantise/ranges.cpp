@@ -25,6 +25,14 @@ constexpr double kLeastProfitOfGains = 0.25;
 /// FP8 loses nothing by a range that is too wide, and other pictures may give larger values.
 constexpr float kFp8Headroom = 2;
 
+/// Gains bring every channel's peak near the end of the range. In the small maps of late layers, a few dozen pictures
+/// show that peak poorly, and other pictures go twice as far.
+float headroom_for_gains(std::int64_t values_of_a_channel) {
+  constexpr float kEnoughValues = 30'000;
+  constexpr float kMostHeadroom = 2.5F;
+  return std::clamp(std::pow(kEnoughValues / static_cast<float>(values_of_a_channel), 0.25F), 1.0F, kMostHeadroom);
+}
+
 struct Channel {
   std::vector<ChannelHistograms::Bin> bins;
   float lowest;
@@ -45,7 +53,7 @@ class RangeSearch {
  public:
   RangeSearch(const Placement& placement, const Group& group, std::span<const ChannelHistograms* const> histograms,
               Format format)
-      : is_symmetric_(format != Format::Uint8) {
+      : is_symmetric_(format != Format::Uint8), headroom_(headroom_for_gains(histograms[0]->values_of_a_channel())) {
     for (const ChannelHistograms* source : histograms) {
       for (std::int64_t channel = 0; channel < source->channels(); ++channel) {
         channels_.push_back({source->bins(channel), source->lowest(channel), source->highest(channel)});
@@ -110,6 +118,7 @@ class RangeSearch {
     };
     shrink(is_symmetric_ ? kClipRatio : 1, kClipRatio);
     if (!is_symmetric_) shrink(kClipRatio, 1);
+    if (power > 0) best.error = error_of_activations(best.gains, best.low *= headroom_, best.high *= headroom_);
     if (layers_.empty()) best.gains.clear();
     return best;
   }
@@ -150,6 +159,7 @@ class RangeSearch {
   }
 
   bool is_symmetric_;
+  float headroom_;
   std::vector<Channel> channels_;
   float peak_ = 0;
   std::vector<const Layer*> layers_;  ///< Only those of a private group.

@@ -26,6 +26,7 @@ ChannelHistograms::ChannelHistograms(const ChannelLayout& layout)
     : layout_(layout), counts_(layout.channels * kBins), lowest_(layout.channels), highest_(layout.channels) {}
 
 bool ChannelHistograms::add(const float* tensor) {
+  ++samples_;
   std::uint32_t largest = 0;
   for (std::int64_t outer = 0; outer < layout_.outer; ++outer) {
     for (std::int64_t channel = 0; channel < layout_.channels; ++channel) {

@@ -23,6 +23,7 @@ class ChannelHistograms {
   [[nodiscard]] bool add(const float* tensor);
 
   [[nodiscard]] std::int64_t channels() const { return layout_.channels; }
+  [[nodiscard]] std::int64_t values_of_a_channel() const { return samples_ * layout_.outer * layout_.inner; }
   // Both include 0.
   [[nodiscard]] float lowest(std::int64_t channel) const { return lowest_[channel]; }
   [[nodiscard]] float highest(std::int64_t channel) const { return highest_[channel]; }
@@ -31,6 +32,7 @@ class ChannelHistograms {
 
  private:
   ChannelLayout layout_;
+  std::int64_t samples_ = 0;
   std::vector<std::uint32_t> counts_;
   std::vector<float> lowest_;
   std::vector<float> highest_;
