@@ -69,6 +69,21 @@ Precision precision_of_floats(const ModelFile& file, Precision asked) {
   return file.engine() != nullptr ? file.engine()->precision : Precision::Default;
 }
 
+/// For a batch of more than one, which the model has no dynamic size for.
+void fit_fixed_batch(Profile& profile, const ModelFile& file) {
+  const std::vector<graph::Port>& ports = file.inputs();
+  for (std::size_t i = 0; i < ports.size(); ++i) profile.batched[i] = profile.batched[i] || has_batch_of_one(ports[i]);
+  profile.exceeds_fixed_batch =
+      std::find(profile.batched.begin(), profile.batched.end(), true) != profile.batched.end();
+  if (profile.exceeds_fixed_batch) return;
+  if (ports.empty() || profile.input_shapes[0].empty() || profile.input_shapes[0][0] != profile.max_batch) {
+    fail("{} cannot take batches of up to {}: no input's first size is dynamic or 1", file.path().string(),
+         profile.max_batch);
+  }
+  // The model is made for exactly the batch that is asked for, which then is a size like any other.
+  profile.max_batch = 1;
+}
+
 }  // namespace
 
 Profile Profile::for_one_item() const {
@@ -107,24 +122,14 @@ Profile make_profile(const ModelFile& file, const EngineOptions& options) {
   if (max_batch < 1 || max_batch > kBatchLimit) fail("a batch must be from 1 to {}, not {}", kBatchLimit, max_batch);
   profile.max_batch = static_cast<int>(max_batch);
 
+  if (profile.max_batch > 1 && (!any_dynamic_batch || profile.exceeds_fixed_batch)) fit_fixed_batch(profile, file);
   for (std::size_t i = 0; i < ports.size(); ++i) {
-    if (element_count(profile.input_shapes[i]) > kInputElementLimit / max_batch) {
+    if (element_count(profile.input_shapes[i]) > kInputElementLimit / profile.max_batch) {
       fail("input '{}' {} at batch {} is past the limit of {} elements", ports[i].name,
-           to_string(profile.input_shapes[i]), max_batch, kInputElementLimit);
+           to_string(profile.input_shapes[i]), profile.max_batch, kInputElementLimit);
     }
   }
-  if (profile.max_batch == 1 || (any_dynamic_batch && !profile.exceeds_fixed_batch)) return profile;
-
-  for (std::size_t i = 0; i < ports.size(); ++i) profile.batched[i] = profile.batched[i] || has_batch_of_one(ports[i]);
-  profile.exceeds_fixed_batch =
-      std::find(profile.batched.begin(), profile.batched.end(), true) != profile.batched.end();
-  if (profile.exceeds_fixed_batch) return profile;
-  // The model is made for exactly the batch that is asked for, which then is a size like any other.
-  if (!ports.empty() && !profile.input_shapes[0].empty() && profile.input_shapes[0][0] == max_batch) {
-    profile.max_batch = 1;
-    return profile;
-  }
-  fail("{} cannot take batches of up to {}: no input's first size is dynamic or 1", file.path().string(), max_batch);
+  return profile;
 }
 
 backends::LoadRequest load_request(const Profile& profile, int ordinal, const EngineOptions& options) {

@@ -6,6 +6,7 @@ import os
 import numpy as np
 import onnx
 import pytest
+from cases import Maker
 from onnx import TensorProto
 
 import small_models
@@ -196,3 +197,10 @@ def test_trace(on_cpu, tmp_path, convolution):
     spans = {span["name"]: span for span in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]}
     assert spans["open model"]["args"]["detail"] == str(convolution)
     assert spans["build engine"]["ts"] + spans["build engine"]["dur"] <= spans["run"]["ts"]
+
+
+def test_a_fixed_batch_counts_once_against_the_limit(saccade, tmp_path):
+    m = Maker()
+    onnx.save(m.model(m.Relu(m.input(2048, 4096))), tmp_path / "model.onnx")
+    timed = saccade("bench", tmp_path / "model.onnx", "--batch", 2048, "--runs", 1, "--device", "cpu", "--json")
+    assert json.loads(timed.stdout)["batch"] == 2048

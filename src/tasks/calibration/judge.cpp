@@ -21,7 +21,8 @@ constexpr int kMostCounterparts = 1000;
 constexpr double kKeypointReach = 0.25;
 
 /// At these, trained models have kept their AP and their best class: see docs/performance.md.
-constexpr double kAgreementOfResults = 0.93;
+constexpr double kAgreementOfPlaces = 0.93;
+constexpr double kAgreementOfClasses = 0.9;
 constexpr double kAgreementOfTensors = 0.95;
 
 double likeness_of_values(const std::vector<float>& exact, const std::vector<float>& rounded) {
@@ -132,6 +133,9 @@ Agreement Judge::compare(const Tensors& exact, const Tensors& rounded) const {
   return agreement;
 }
 
-double Judge::usual_agreement() const { return decoder_ ? kAgreementOfResults : kAgreementOfTensors; }
+double Judge::usual_agreement() const {
+  if (!decoder_) return kAgreementOfTensors;
+  return found_.score == 0 ? kAgreementOfClasses : kAgreementOfPlaces;
+}
 
 }  // namespace saccade::tasks
