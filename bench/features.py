@@ -26,6 +26,8 @@ from interfaces import Case, Feature, Rate
 ROOT = Path(__file__).resolve().parents[1]
 LEAST_AGREEMENT = 0.85
 """FP16, another decoder and another tracker move results that are near the threshold."""
+LEAST_AGREEMENTS = {"pose": 0.6, "top-down": 0.6}
+"""Their scripts stretch the picture, or choose people by the box's score alone. These hold only for the peers."""
 
 BOXES = {"score": 0.3, "iou": 0.45}
 """The usual script's."""
@@ -97,7 +99,9 @@ class Table:
     def _add_row(self, feature: str, source: str, interface: str, rate: Rate) -> float:
         command = self.commands.setdefault((feature, source), rate)
         share, agreeing = rate.per_second / command.per_second, agreement(command.counts, rate.counts)
-        self.has_failed |= agreeing < LEAST_AGREEMENT
+        self.has_failed |= agreeing < (
+            LEAST_AGREEMENTS.get(feature, LEAST_AGREEMENT) if interface in ("script", "fastapi") else LEAST_AGREEMENT
+        )
         cells = f"{rate.per_second:,.1f}", f"{share:.1%}", f"{rate.start:.1f}", f"{agreeing:.0%}", rate.remark
         print("|", " | ".join((feature, source, interface, *cells)), "|", flush=True)
         return share

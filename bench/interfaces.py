@@ -121,7 +121,7 @@ class Case:
         with contextlib.closing(frames):
             for file, found in frames:
                 now = time.perf_counter()
-                if len(counts) < COMPARED_FRAMES:
+                if seen[file] < COMPARED_FRAMES // CAMERAS and len(counts) < COMPARED_FRAMES:
                     counts[os.path.basename(file), seen[file]] = found
                 seen[file] += 1
                 if start is not None:

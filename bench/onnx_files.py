@@ -1,5 +1,6 @@
 """Between torch modules and ONNX files."""
 
+import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,21 @@ def to_float16(model: onnx.ModelProto, height: int, width: int) -> onnx.ModelPro
     return model
 
 
+def folded(path: Path) -> onnx.ModelProto:
+    """A graph that casts its weights has its constants worked out first, by ONNX Runtime."""
+    model = onnx.load(path)
+    if all(node.op_type != "Cast" for node in model.graph.node):
+        return model
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        options.optimized_model_filepath = file.name
+        onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        return onnx.load(file.name)
+
+
 def _conv(x: Tensor, weight: Tensor, bias: Tensor | None = None, **attributes: Any) -> Tensor:
     top, left, bottom, right = attributes.get("pads", [0] * 4)
     if (top, left) != (bottom, right):
@@ -51,9 +67,9 @@ def _conv(x: Tensor, weight: Tensor, bias: Tensor | None = None, **attributes: A
     return functional.conv2d(x, weight, bias, strides, (top, left), dilations, attributes.get("group", 1))
 
 
-def _slice(x: Tensor, starts: list[int], ends: list[int], axes: list[int], steps: list[int]) -> Tensor:
+def _slice(x: Tensor, starts: list[int], ends: list[int], axes: list[int], steps: list[int] | None = None) -> Tensor:
     index = [slice(None)] * x.ndim
-    for start, end, axis, step in zip(starts, ends, axes, steps, strict=True):
+    for start, end, axis, step in zip(starts, ends, axes, steps or [1] * len(axes), strict=True):
         index[axis] = slice(start, min(end, x.shape[axis]), step)
     return x[tuple(index)]
 
@@ -83,6 +99,9 @@ _OPERATORS: dict[str, Any] = {
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
     "Constant": lambda value: torch.tensor(numpy_helper.to_array(value)),
     "Conv": _conv,
+    "ConvTranspose": lambda x, weight, bias, strides, pads, **_: functional.conv_transpose2d(
+        x, weight, bias, strides, pads[:2]
+    ),
     "Div": torch.div,
     "Gather": lambda x, index, axis: x.select(axis, int(index)),
     "Gemm": lambda x, weight, bias, **options: torch.addmm(
@@ -91,24 +110,26 @@ _OPERATORS: dict[str, Any] = {
     "GlobalAveragePool": lambda x: x.mean((2, 3), keepdim=True),
     "HardSigmoid": lambda x, alpha: torch.clamp(alpha * x + 0.5, 0, 1),
     "MatMul": torch.matmul,
-    "MaxPool": lambda x, kernel_shape, pads, strides=1, dilations=1, ceil_mode=0: functional.max_pool2d(
+    "MaxPool": lambda x, kernel_shape, pads, strides=1, dilations=1, ceil_mode=0, **_: functional.max_pool2d(
         x, kernel_shape, strides, pads[:2], dilations, bool(ceil_mode)
     ),
     "Mul": torch.mul,
     "Relu": torch.relu,
     "ReduceSum": lambda x, axes: x.sum(axes, keepdim=True),
-    "Reshape": lambda x, shape: x.reshape([size or x.shape[axis] for axis, size in enumerate(shape)]),
+    "Reshape": lambda x, shape, allowzero=0: x.reshape([size or x.shape[axis] for axis, size in enumerate(shape)]),
     "Resize": _resize,
     "Shape": lambda x: torch.tensor(x.shape),
     "Sigmoid": torch.sigmoid,
     "Slice": _slice,
-    "Split": lambda x, axis, split=None: x.split(split, axis) if split else x.chunk(2, axis),
+    "Softmax": lambda x, axis: x.softmax(axis),
+    "Split": lambda x, split=None, *, axis: x.split(split, axis) if split else x.chunk(2, axis),
     "Sqrt": torch.sqrt,
     "Squeeze": lambda x, axes: x.squeeze(axes),
+    "Sub": torch.sub,
     "Transpose": lambda x, perm: x.permute(perm),
     "Unsqueeze": lambda x, axes: x.unsqueeze(*axes),
 }
-_WEIGHTED = "Add", "BatchNormalization", "Conv", "Gemm", "MatMul", "Mul"
+_WEIGHTED = "Add", "BatchNormalization", "Conv", "ConvTranspose", "Gemm", "MatMul", "Mul", "Sub"
 
 
 class OnnxModule(nn.Module):

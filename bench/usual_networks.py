@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
 
 import onnx_files
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read on import.
 
 Network = Callable[[np.ndarray], list[torch.Tensor]]
 """From pictures of the network's size, stacked as OpenCV holds them, to the outputs."""
@@ -18,7 +19,6 @@ Find = Callable[[np.ndarray], Results]
 
 
 def in_onnx_runtime(model: Path) -> Network:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read on import.
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -37,7 +37,9 @@ def in_onnx_runtime(model: Path) -> Network:
 def in_pytorch(model: Path, device: str) -> Network:
     torch.set_grad_enabled(False)
     torch.backends.cudnn.benchmark = True
-    module = onnx_files.OnnxModule(onnx.load(model)).to(device, torch.float16, memory_format=torch.channels_last)
+    module = onnx_files.OnnxModule(onnx_files.folded(model)).to(
+        device, torch.float16, memory_format=torch.channels_last
+    )
 
     def run(pictures: np.ndarray) -> list[torch.Tensor]:
         images = torch.from_numpy(pictures).to(device).permute(0, 3, 1, 2).half()

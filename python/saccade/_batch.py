@@ -14,10 +14,10 @@ from saccade._kept import count_pushed_out
 from saccade._pictures import picture_of
 
 # Many batches of a GPU. The first part is smaller, since nothing runs while it is gathered.
-_FIRST_PART_PICTURES, _PART_PICTURES = 128, 512
+_FIRST_PART_PICTURES, _PART_PICTURES = 128, 256
 _PART_BYTES = 128 << 20
-# One fills the device while the other starts or ends.
-_PARTS_AT_ONCE = 2
+# One fills the device while one starts and one ends.
+_PARTS_AT_ONCE = 3
 
 Run = Callable[[list[_core.Picture]], list[_core.Table]]
 
