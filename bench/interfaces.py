@@ -4,6 +4,7 @@ import argparse
 import collections
 import contextlib
 import functools
+import gc
 import itertools
 import json
 import os
@@ -114,6 +115,8 @@ class Case:
 
     def steady_rate(self, frames: Frames, sources: int | None = None, stretch: int = 1) -> Rate:
         """It stops the frames once it has timed enough of them."""
+        # With the peers' libraries loaded, one full collection would take a good part of the time.
+        gc.freeze()
         sources = sources or min(len(self.source.names), CAMERAS)
         seen: collections.Counter[str] = collections.Counter()
         counts: Counts = {}
