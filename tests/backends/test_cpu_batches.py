@@ -20,10 +20,22 @@ def numbers_of(m, x):
     return m.Cast(m.Range(0, m.Squeeze(m.Shape(x, end=1)), 1), to=TensorProto.FLOAT)
 
 
+def attended(m, x):
+    tokens = m.Reshape(x, [0, 2, 2])
+    return m.MatMul(m.MatMul(tokens, m.Transpose(tokens, perm=[0, 2, 1])), tokens)
+
+
+def queries_for(m, x):
+    return m.Expand(m.normal(1, 4), m.Shape(x))
+
+
 HEADS = {
     "alone": lambda m, x: m.Softmax(x),
     "shape arithmetic": lambda m, x: m.Reshape(x, m.Concat(m.Shape(x, end=1), [2, 2], axis=0)),
     "formulas": lambda m, x: m.Div(m.TopK(x, [3], outputs=2)[1], 2),
+    "attention": attended,
+    "a constant for each item": lambda m, x: m.Add(x, queries_for(m, x)),
+    "a constant for each place": lambda m, x: m.Add(x, m.CumSum(queries_for(m, x), 0)),
     "softmax over items": lambda m, x: m.Softmax(x, axis=0),
     "less the mean": lambda m, x: m.Sub(x, m.ReduceMean(x, axes=[0])),
     "reversed": lambda m, x: m.Slice(x, [-1], [-100], [0], [-1]),
@@ -33,7 +45,7 @@ HEADS = {
     "numbered": lambda m, x: m.Add(x, m.Unsqueeze(numbers_of(m, x), [1])),
     "reshaped across items": lambda m, x: m.Transpose(m.Reshape(x, [4, -1])),
 }
-INDEPENDENT = ["alone", "shape arithmetic", "formulas"]
+INDEPENDENT = ["alone", "shape arithmetic", "formulas", "attention", "a constant for each item"]
 
 
 def saved_model(path, head):
@@ -46,7 +58,7 @@ def saved_model(path, head):
     return m, x, model
 
 
-@pytest.mark.parametrize("head", [*INDEPENDENT, "less the mean"])
+@pytest.mark.parametrize("head", [*INDEPENDENT, "less the mean", "a constant for each place"])
 def test_independent_items_are_recognised(run_program, tmp_path, head):
     m, x, _ = saved_model(tmp_path / "model.onnx", head)
     command = functools.partial(run_program, "saccade")

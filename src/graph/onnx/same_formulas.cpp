@@ -6,6 +6,7 @@
 #include "core/overloaded.hpp"
 #include "graph/evaluate.hpp"
 #include "graph/onnx/batch.hpp"
+#include "graph/onnx/forms.hpp"
 
 namespace saccade::graph {
 namespace {
@@ -62,9 +63,30 @@ class ValueNumbering {
     }
   }
 
+  /// A model may repeat a constant for each item, where a widened graph shares one.
+  Expr from_first_repetition(const Expr& x) {
+    const Tensor* whole = x->op == Op::Load ? known_.constant(x->value) : nullptr;
+    if (whole == nullptr || whole->shape.empty() || whole->shape[0] < 2) return x;
+    if (in_bounds({x->arguments[0]}, {whole->shape[0]}) != Expr(true)) return x;
+    const auto second = whole->bytes.begin() + std::ssize(whole->bytes) / whole->shape[0];
+    if (!std::equal(second, whole->bytes.end(), whole->bytes.begin())) return x;
+    const Tensor first{whole->dtype, onnx::replaced(whole->shape, 0, 1), {whole->bytes.begin(), second}};
+    const ValueId id = number({{}, first.dtype, first.shape, Constant{std::make_shared<const Tensor>(first)}}, 0);
+    return known_.load(id, onnx::replaced(x->arguments, 0, 0));
+  }
+
+  [[nodiscard]] bool is_copy(const Value& value, const Expr& body) const {
+    return body->op == Op::Load && known_[body->value].dtype == value.dtype &&
+           known_[body->value].shape == value.shape && body->arguments == axis_variables(value.shape);
+  }
+
   ValueId number(Value value, std::int64_t place_among_inputs) {
     fold(value);
-    if (auto* compute = std::get_if<Compute>(&value.definition)) compute->body = with_plain_variables(compute->body);
+    if (auto* compute = std::get_if<Compute>(&value.definition)) {
+      compute->body =
+          with_plain_variables(rewrite(compute->body, [&](const Expr& x) { return from_first_repetition(x); }));
+      if (is_copy(value, compute->body)) return compute->body->value;
+    }
     const Overloaded settings_of{
         [&](const Input&) { return Settings{{place_among_inputs}}; },
         [](const Constant& constant) {
