@@ -7,6 +7,8 @@
 #include <random>
 
 #include "gpu/fixture.hpp"
+#include "ops/preprocess/frame.hpp"
+#include "ops/preprocess/pixels.hpp"
 #include "ops/preprocess/upload.hpp"
 
 namespace saccade::ops {
@@ -52,6 +54,38 @@ TEST(Preprocess, EveryInstructionSetGivesTheSameBytes) {
     for (const auto target : hwy::SupportedAndGeneratedTargets()) {
       hwy::SetSupportedTargetsForTest(target);
       EXPECT_EQ(all_forms(), expected) << hwy::TargetName(target);
+    }
+    hwy::SetSupportedTargetsForTest(0);
+  }
+}
+
+TEST(Preprocess, WarpedRowsAreWhatTheKernelGivesPixelByPixel) {
+  const InputFormat input{
+      .width = 75, .height = 9, .channels_last = true, .pad_value = 114, .sampling = Sampling::Warp};
+  std::minstd_rand random(1);
+  const auto between = [&](float low, float high) { return std::uniform_real_distribution(low, high)(random); };
+  for (int trial = 0; trial < 700; ++trial) {
+    const int most = trial % 3 == 0 ? 5 : 60;
+    const NoisePicture picture(kEveryFormat[trial % kEveryFormat.size()], 1 + random() % most, 1 + random() % most);
+    Region crop = region_of(picture.view, {0, 0, input.width, input.height});
+    const float step = between(0, static_cast<float>(most) / 50);
+    const float angle = trial % 2 == 0 ? 0 : between(-3.2F, 3.2F);
+    const Spot across{step * std::cos(angle), step * std::sin(angle)};
+    crop.to_picture = {{between(-3, widen(picture.view.width)), between(-3, widen(picture.view.height))},
+                       across,
+                       {-across.y, across.x}};
+    Bytes expected;
+    with_pixels(crop, false, [&](const auto& pixel) {
+      for (int k = 0; k < input.width * input.height; ++k) {
+        for (const int level : warped_pixel(crop, k % input.width, k / input.width, input.pad_value, pixel).of)
+          expected.push_back(level);
+      }
+    });
+    for (const auto target : hwy::SupportedAndGeneratedTargets()) {
+      hwy::SetSupportedTargetsForTest(target);
+      Bytes found(expected.size());
+      CpuPreprocess(input, DType::UInt8).run(crop, found.data());
+      EXPECT_EQ(found, expected) << "trial " << trial << " with " << hwy::TargetName(target);
     }
     hwy::SetSupportedTargetsForTest(0);
   }

@@ -26,6 +26,8 @@ using u16 = std::uint16_t;
 static_assert(std::endian::native == std::endian::little);
 
 constexpr int kShuffleBytes = 16;
+/// The word that holds a pair reaches into no more pixels, in any plane.
+constexpr int kPixelsInWord = 4;
 
 /// Each pair has `needed` bytes, and is stored in `word` bytes.
 void plan_shuffles(PairPlaces& places, int count, int row_bytes, int needed, int word) {
@@ -70,6 +72,15 @@ void copy_pairs(const u8* row, const u8* later, int row_bytes, const PairPlaces&
     pairs[x] = 0;
     std::memcpy(&pairs[x], row + offsets[x], row_bytes - offsets[x]);
   }
+}
+
+/// The same where each column has its own row. A plane of chroma has `halvings` of 1.
+template <typename Word>
+void gather_pairs(const Plane plane, const int* rows, int below, int halvings, const PairPlaces& places, int count,
+                  Word* pairs) {
+  const int* offsets = places.offsets.data();
+  for (int x = 0; x < count; ++x)
+    std::memcpy(&pairs[x], plane.row((rows[x] + below) >> halvings) + offsets[x], sizeof(Word));
 }
 
 template <typename Word>
@@ -149,9 +160,11 @@ void interleave_chroma(const u16* u, const u16* v, int count, u32* __restrict pa
 }
 
 /// blend_down(), in a form that stays within 16 bits.
-void blend_rows(const i16* upper, const i16* lower, i16 lower_weight, int count, u8* __restrict levels) {
-  const auto upper_weight = static_cast<i16>(kWholeWeight - lower_weight);
+template <typename Weight>
+void blend_rows(const i16* upper, const i16* lower, const Weight weight_of, int count, u8* __restrict levels) {
   for (int x = 0; x < count; ++x) {
+    const i16 lower_weight = weight_of(x);
+    const auto upper_weight = static_cast<i16>(kWholeWeight - lower_weight);
     const auto from_upper = static_cast<i16>(upper_weight * upper[x] >> 16);
     const auto from_lower = static_cast<i16>(lower_weight * lower[x] >> 16);
     levels[x] = static_cast<u8>(static_cast<i16>(from_upper + from_lower + 2) >> 2);
@@ -222,11 +235,16 @@ class FrameRun {
     if (chroma_bytes != 0) plan_shuffles(rows_.chroma, count_, plane_row_bytes(frame_, 1), chroma_bytes, chroma_bytes);
   }
 
+  /// In a warp, `y` counts from each column's own upper row.
   template <typename Word>
   const Word* pairs_of(int plane, int y, std::vector<Word>& pairs) const {
     const auto row = [&](int at) { return frame_.planes[plane].row(plane == 0 ? at : frame_.chroma_row(at)); };
     const PairPlaces& places = plane == 0 ? rows_.pixels : rows_.chroma;
-    copy_pairs(row(y), row(later_row_), plane_row_bytes(frame_, plane), places, count_, pairs.data());
+    if (format_.sampling == Sampling::Warp) {
+      gather_pairs(frame_.planes[plane], rows_.upper_rows.data(), y, plane == 0 ? 0 : 1, places, count_, pairs.data());
+    } else {
+      copy_pairs(row(y), row(later_row_), plane_row_bytes(frame_, plane), places, count_, pairs.data());
+    }
     return pairs.data();
   }
 
@@ -276,19 +294,62 @@ class FrameRun {
     const Blend next = frame_.row_blend(frame_.rows.covers(y + 1) ? y + 1 : y);
     const i16* upper = blended_row(blend.first, next.first);
     const i16* lower = blended_row(blend.second, next.second);
-    for (int c = 0; c < 3; ++c) {
-      blend_rows(upper + c * count_, lower + c * count_, static_cast<i16>(blend.second_weight), count_, channels[c]);
-    }
+    const auto weight = [same = static_cast<i16>(blend.second_weight)](int /*x*/) { return same; };
+    for (int c = 0; c < 3; ++c) blend_rows(upper + c * count_, lower + c * count_, weight, count_, channels[c]);
   }
 
-  void warp_row(int y, u8* __restrict red, u8* __restrict green, u8* __restrict blue) const {
+  /// A column whose pairs might reach beyond the picture takes the first ones instead. Says whether any is inside.
+  bool tabulate_warp(int y) {
     const Region region = frame_;  // A copy, which the stores cannot change.
-    with_pixels(region, false, [&, count = count_, pad_value = format_.pad_value](const auto& pixel) {
+    int* __restrict offsets = rows_.pixels.offsets.data();
+    int* __restrict chroma_offsets = rows_.chroma.offsets.data();
+    int* __restrict chroma_steps = rows_.chroma_steps.data();
+    int* __restrict upper_rows = rows_.upper_rows.data();
+    i16* __restrict weights = rows_.weights.data();
+    i16* __restrict lower_weights = rows_.lower_weights.data();
+    Footprint* __restrict footprints = rows_.footprints.data();
+    int inside = 0;
+#pragma GCC ivdep
+    for (int x = 0, count = count_; x < count; ++x) {
+      const Spot spot = region.to_picture(widen(x) + 0.5F, widen(y) + 0.5F);
+      const Blend column = blend_about(spot.x, region.picture_width);
+      const Blend row = blend_about(spot.y, region.picture_height);
+      // Signs are joined, and not conditions, which would branch.
+      const auto lie_within = [&](int left, int right, int top, int bottom) {
+        return (left | (region.picture_width - 1 - right) | top | (region.picture_height - 1 - bottom)) >= 0;
+      };
+      const bool is_inside = lie_within(column.first, column.first + kPixelsInWord - 1, row.first, row.second);
+      const bool touches = lie_within(column.second, column.first, row.second, row.first);
+      const int first = is_inside ? column.first : 0;
+      offsets[x] = first * region.pixel_bytes;
+      chroma_offsets[x] = first / 2 * region.chroma_bytes;
+      chroma_steps[x] = first % 2;
+      upper_rows[x] = is_inside ? row.first : 0;
+      weights[x] = static_cast<i16>(column.second_weight);
+      lower_weights[x] = static_cast<i16>(row.second_weight);
+      footprints[x] = is_inside ? Footprint::Inside : touches ? Footprint::NearEdge : Footprint::Outside;
+      inside += is_inside ? 1 : 0;
+    }
+    return inside > 0;
+  }
+
+  void warp_row(int y, u8* const* channels) {
+    if (tabulate_warp(y)) {
+      for (int below = 0; below < 2; ++below) {
+        chroma_row_ = -1;
+        resize_across(below, rows_.blended[below].data());
+      }
+      const auto weight = [weights = rows_.lower_weights.data()](int x) { return weights[x]; };
+      for (int c = 0; c < 3; ++c)
+        blend_rows(&rows_.blended[0][c * count_], &rows_.blended[1][c * count_], weight, count_, channels[c]);
+    }
+    const Footprint* footprints = rows_.footprints.data();
+    with_pixels(frame_, false, [&, count = count_, pad = format_.pad_value](const auto& pixel) {
       for (int x = 0; x < count; ++x) {
-        const Levels levels = warped_pixel(region, x, y, pad_value, pixel);
-        red[x] = static_cast<u8>(levels.of[0]);
-        green[x] = static_cast<u8>(levels.of[1]);
-        blue[x] = static_cast<u8>(levels.of[2]);
+        if (footprints[x] == Footprint::Inside) continue;
+        const Levels levels =
+            footprints[x] == Footprint::Outside ? Levels{{pad, pad, pad}} : warped_pixel(frame_, x, y, pad, pixel);
+        for (int c = 0; c < 3; ++c) channels[c][x] = static_cast<u8>(levels.of[c]);
       }
     });
   }
@@ -351,7 +412,7 @@ class FrameRun {
     for (int c = 0; c < 3; ++c) channels[c] = rows_.levels.data() + c * format_.width + left_;
     if (format_.sampling == Sampling::Resize) resize_row(y, channels);
     if (format_.sampling == Sampling::Antialiased) antialias_row(y, channels);
-    if (format_.sampling == Sampling::Warp) warp_row(y, channels[0], channels[1], channels[2]);
+    if (format_.sampling == Sampling::Warp) warp_row(y, channels);
     if (format_.channels == 1) convert_to_grey(channels[0], channels[1], channels[2], count_);
     if (format_.is_yuv && !format_.keeps_yuv(frame_)) {
       convert_to_yuv(format_.to_yuv, channels[0], channels[1], channels[2], count_);
@@ -425,7 +486,7 @@ HWY_EXPORT(preprocess_frame);
 PreprocessRows::PreprocessRows(const InputFormat& format) {
   const std::size_t width = format.width;
   const auto resize = [](std::size_t size, auto&... rows) { (rows.resize(size), ...); };
-  resize(width, pixels.offsets, chroma.offsets, chroma_steps, weights);
+  resize(width, pixels.offsets, chroma.offsets, chroma_steps, weights, upper_rows, lower_weights, footprints);
   // The last shuffle may store past the last column.
   resize(width + 8, pixel_pairs, chroma_pairs, byte_pairs[0], byte_pairs[1], byte_pairs[2]);
   resize(3 * width, blended[0], blended[1], levels, padding, interleaved, gains, biases, values);

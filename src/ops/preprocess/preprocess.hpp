@@ -16,6 +16,9 @@ struct PairPlaces {
   std::vector<u8> shuffles;  ///< For each group, which of those bytes go where.
 };
 
+/// Where the pixels lie that a warp blends into one.
+enum class Footprint : u8 { Inside, NearEdge, Outside };
+
 /// Rows of the input's width, which stay in the cache.
 struct PreprocessRows {
   explicit PreprocessRows(const InputFormat& format);
@@ -29,6 +32,11 @@ struct PreprocessRows {
   std::vector<std::uint16_t> byte_pairs[3];
   std::vector<u32> chroma_pairs;
   std::vector<std::int16_t> blended[2];  ///< [3, columns]: two rows of the picture, resized across.
+
+  // For warping, where each column has its own rows.
+  std::vector<int> upper_rows;
+  std::vector<std::int16_t> lower_weights;
+  std::vector<Footprint> footprints;
 
   // For antialiasing.
   std::vector<u32> column_weights;  ///< Each column's triangle, one after the other.
