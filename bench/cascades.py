@@ -54,6 +54,7 @@ def main() -> None:
     parser.add_argument("device", choices=["cuda", "cpu"])
     parser.add_argument("--saccade", default=ROOT / "build/saccade")
     parser.add_argument("--only-ours", action="store_true")
+    parser.add_argument("--rounds", type=int, default=1, help="the two take so many turns, for a noisy machine")
     options = parser.parse_args()
     folder = Path(tempfile.mkdtemp())
     tinypose, rtmpose = DATA / "models/tinypose_256x192.onnx", folder / "rtmpose-m.onnx"
@@ -81,11 +82,15 @@ def main() -> None:
     print(f"YOLOv8n-seg alone takes {json.loads(network)['median_us'] / 1e3:.3f} ms.\n")
     print("| work | results | Saccade, ms | the script, ms | ratio |\n|---|---|---|---|---|")
     for case in cases:
-        result = ours(case)
-        milliseconds = result["median_us"] / 1e3
-        peer = script_milliseconds(case[1], case[2], options.device) if case[3] == pose and not options.only_ours else 0
+        has_peer = case[3] == pose and not options.only_ours
+        rounds = [
+            (ours(case), script_milliseconds(case[1], case[2], options.device) if has_peer else 0)
+            for _ in range(options.rounds)
+        ]
+        milliseconds = statistics.median(result["median_us"] for result, _ in rounds) / 1e3
+        peer = statistics.median(time for _, time in rounds)
         beside = f"{peer:.2f} | {peer / milliseconds:.1f}" if peer else "|"
-        print(f"| {case[0]} | {result['results']} | {milliseconds:.3f} | {beside} |", flush=True)
+        print(f"| {case[0]} | {rounds[0][0]['results']} | {milliseconds:.3f} | {beside} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ if(SACCADE_CUDA AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND CMAKE_CXX_COMPILE
 endif()
 add_subdirectory(gpu)
 add_subdirectory(axera)
+add_subdirectory(backends)
 add_subdirectory(engine)
 add_subdirectory(media)
 add_subdirectory(eval)

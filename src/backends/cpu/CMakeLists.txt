@@ -9,6 +9,10 @@ if(NOT OpenVINO_DIR)
   set_property(GLOBAL APPEND PROPERTY SACCADE_RUNTIME_FILES ${files})
 endif()
 find_package(OpenVINO REQUIRED COMPONENTS Runtime)
+# Our own nodes run on OpenVINO's threads.
+find_package(TBB REQUIRED COMPONENTS tbb HINTS ${OpenVINO_DIR})
 
 saccade_module(cpu USES saccade_backend saccade_quantise saccade_ops)
-target_link_libraries(saccade_cpu PRIVATE openvino::runtime saccade_onnx_messages)
+target_link_libraries(saccade_cpu PRIVATE openvino::runtime TBB::tbb saccade_onnx_messages)
+# Highway includes it once for each instruction set.
+set_source_files_properties(winograd/convolution.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O3)

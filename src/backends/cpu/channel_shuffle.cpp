@@ -9,12 +9,11 @@
 #include <openvino/op/transpose.hpp>
 #include <openvino/op/variadic_split.hpp>
 
+#include "backends/cpu/channels_last.hpp"
 #include "core/parallel.hpp"
 
 namespace saccade::backends::cpu {
 namespace {
-
-using Value = ov::Output<ov::Node>;
 
 template <std::size_t kPairs>
 void interleave_some(const float* __restrict even, const float* __restrict odd, float* __restrict both) {
@@ -110,16 +109,10 @@ bool splits_in_halves(ov::Node& node, const ov::Shape& half) {
          node.get_output_size() == 2 && has_shape(node.output(0), half) && half[1] % 2 == 0;
 }
 
-Value transposed(const Value& value, const std::vector<int>& order) {
-  return std::make_shared<ov::op::v1::Transpose>(value, ov::op::v0::Constant::create(ov::element::i32, {4}, order));
-}
-
-/// OpenVINO's convolutions keep channels last, so it drops the transposes.
 void replace_by_interleaving(const ov::OutputVector& halves, ov::OutputVector parts) {
   const auto fused = std::make_shared<Interleave>(
-      ov::OutputVector{transposed(halves[0], {0, 2, 3, 1}), transposed(halves[1], {0, 2, 3, 1})}, parts.size());
-  for (std::size_t part = 0; part < parts.size(); ++part)
-    parts[part].replace(transposed(fused->output(part), {0, 3, 1, 2}));
+      ov::OutputVector{to_channels_last(halves[0]), to_channels_last(halves[1])}, parts.size());
+  for (std::size_t part = 0; part < parts.size(); ++part) parts[part].replace(to_channels_first(fused->output(part)));
 }
 
 }  // namespace

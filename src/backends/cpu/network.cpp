@@ -10,7 +10,9 @@
 
 #include "backends/cpu/channel_shuffle.hpp"
 #include "backends/cpu/focus.hpp"
+#include "backends/cpu/picture_inputs.hpp"
 #include "backends/cpu/read_model.hpp"
+#include "backends/cpu/winograd/pass.hpp"
 #include "core/error.hpp"
 #include "core/trace.hpp"
 #include "graph/quantise/forms.hpp"
@@ -121,6 +123,11 @@ Network::Network(const BuildRequest& request)
   }
   if (quantised_ != QuantisedLayers::InIntegers) dequantise_weights(model_);
   fold_focus_into_convolutions(*model_);
+  // Its rounding differs, which would move a quantised model's results by whole steps.
+  if (quantised_ == QuantisedLayers::None && arithmetic_ == ov::element::f32) winograd::replace_convolutions(*model_);
+  for (std::size_t i = 0; i < slots_.size(); ++i) {
+    if (const auto slot = slots_[i]) inputs_[i].is_interleaved = take_interleaved(*model_, *slot);
+  }
 }
 
 void Network::describe_inputs(const BuildRequest& request) {
@@ -213,6 +220,10 @@ void Run::start(int batch, std::span<const TensorView> inputs) {
   }
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs_[i]) continue;
+    if (network_->inputs_[i].is_interleaved) {
+      interleave_planes(inputs[i], inputs_[i].data<float>());
+      continue;
+    }
     if (batch != batch_) {
       ov::Shape shape(inputs[i].shape.begin(), inputs[i].shape.end());
       if (network_->inputs_[i].in_words) shape.push_back(words_in(inputs[i].dtype));

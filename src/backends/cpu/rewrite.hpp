@@ -38,6 +38,7 @@ struct RewrittenPort {
   bool in_words = false;
   /// Float64 is computed in float32, and passes as that, since OpenVINO's conversion makes infinities finite.
   bool is_narrowed = false;
+  bool is_interleaved = false;  ///< See picture_inputs.hpp.
 };
 
 struct RewrittenModel {
