@@ -20,7 +20,11 @@ class GraphBuilder;
 namespace saccade::backends {
 
 /// Whether to end one run as soon as possible, or as many as possible of several at a time. Only the CPU must choose.
-enum class Aim : std::uint8_t { Latency, Throughput };
+enum class Aim : std::uint8_t {
+  Latency,
+  Throughput,
+  ByLoad,  ///< Throughput, but latency while runs come one at a time.
+};
 
 class CompiledModel;
 

@@ -39,7 +39,7 @@ std::shared_ptr<tasks::Session> open_session(const std::filesystem::path& model,
   for (const Task task : {Task::Pose, Task::Detect, Task::Classify}) {
     try {
       return std::make_shared<tasks::Session>(task, model, options_for(task, options),
-                                              tasks::Workload{batch, backends::Aim::Throughput});
+                                              tasks::Workload{batch, backends::Aim::ByLoad});
     } catch (const Error& error) {
       if (std::ranges::count(causes, error.what()) == 0) causes.emplace_back(error.what());
     }

@@ -172,7 +172,7 @@ void TensorBatcher::load(Shaped& shaped) const {
   EngineOptions options = options_;
   options.max_batch = shaped.as_items ? batch_ : 0;
   for (std::size_t k = 0; k < shaped.shapes.size(); ++k) options.shapes[file_.inputs()[k].name] = shaped.shapes[k];
-  const Engine loaded = engine::engine_of(engine::load_program(file_, options, backends::Aim::Throughput));
+  const Engine loaded = engine::engine_of(engine::load_program(file_, options, backends::Aim::ByLoad));
   if (shaped.as_items && !keeps_items_apart(loaded)) fail("the items of a batch affect each other");
   shaped.engine = loaded;
 }

@@ -38,7 +38,7 @@ def stored_in_halves(m, x):
 
 
 def quantised(m, x):
-    rounded = m.DequantizeLinear(m.QuantizeLinear(m.input(1, WIDE, 30, 37), 0.0625, np.int8(0)), 0.0625, np.int8(0))
+    rounded = m.DequantizeLinear(m.given(m.random.integers(-99, 99, (1, WIDE, 30, 37), np.int8)), 0.02)
     return m.Add(x, with_weights(m, rounded, weights_of(m)))
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -33,6 +34,22 @@ def test_each_model_does_its_own_task(saccade, device, tmp_path):
             expected = of_the_command(saccade, task, picture, model, *device.flags, env=device.env)
             assert server.infer(model.stem, picture.read_bytes()) == expected
             assert expected["classes" if task == "classify" else "objects"]
+
+
+def test_on_the_cpu_a_lone_request_gets_all_cores(tmp_path, shared):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two cores")
+    picture = (shared / "data/media/group.jpg").read_bytes()
+    with serve(shared / "models/yolox_nano.onnx", "--device", "cpu", "--trace", tmp_path / "trace.json") as server:
+        with ThreadPoolExecutor(8) as clients:
+            replies = list(clients.map(lambda _: server.infer("yolox_nano", picture), range(40)))
+        replies += [server.infer("yolox_nano", picture) for _ in range(8)]
+    boxes = np.array([[found["box"] for found in reply["objects"]] for reply in replies])
+    assert boxes.size and np.ptp(boxes, axis=0).max() < 0.02
+    spans = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    runs = sorted((span for span in spans if span["name"] == "run"), key=lambda span: span["ts"])
+    are_alone = ["all cores" in str(span) for span in runs]
+    assert all(are_alone[-4:]) and not all(are_alone)
 
 
 @pytest.fixture(scope="module")

@@ -156,7 +156,7 @@ std::unique_ptr<Program> make_program(std::shared_ptr<const LoadedModel> model, 
                                             .max_batch = settle_batch(candidate, signature, file, options),
                                             .weight_bytes = signature.weight_bytes,
                                             // The CPU works on one frame while the NPU has another.
-                                            .parallel_runs = request.aim == Aim::Throughput ? 2 : 1}};
+                                            .parallel_runs = request.aim == Aim::Latency ? 1 : 2}};
     std::move(candidate).fill(arrangement, on_chip, options);
     return std::make_unique<NpuProgram>(std::move(arrangement));
   }

@@ -1,9 +1,12 @@
 #include "backends/cpu/backend.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <set>
+#include <tuple>
 
 #include "backends/cpu/network.hpp"
+#include "backends/cpu/traffic.hpp"
 #include "backends/items.hpp"
 #include "core/error.hpp"
 #include "core/parallel.hpp"
@@ -35,20 +38,28 @@ BuildRequest for_one_item(BuildRequest request) {
   return request;
 }
 
+Aim under_load(Aim aim) { return aim == Aim::ByLoad ? Aim::Throughput : aim; }
+
 class CpuExecution final : public Execution {
  public:
   CpuExecution(const Network& network, const Description& description, Aim aim)
       : network_(network),
         description_(description),
-        whole_(network, aim),
+        whole_(network, under_load(aim)),
         item_inputs_(description.inputs.size()),
         item_outputs_(description.outputs.size()),
-        least_side_by_side_(std::max(2, usable_cores() / kGainOfAllCores)) {}
+        least_side_by_side_(std::max(2, usable_cores() / kGainOfAllCores)) {
+    if (aim == Aim::ByLoad) on_all_cores_.emplace(network, Aim::Latency);
+  }
 
   void run(int batch, std::span<const TensorView> inputs, std::span<TensorView> outputs) override try {
+    const RunInTraffic traffic(batch);
     if (batch > network_.description().max_batch) return run_items(batch, inputs, outputs);
-    whole_.start(batch, inputs);
-    whole_.finish(outputs);
+    const bool takes_all_cores = on_all_cores_ && traffic.is_calm();
+    Run& run = takes_all_cores ? *on_all_cores_ : whole_;
+    const trace::Span span("run", takes_all_cores ? "alone, on all cores" : "");
+    run.start(batch, inputs);
+    run.finish(outputs);
   } catch (const ov::Exception& error) {
     fail("the run failed on the CPU: {}", cause_of(error));
   }
@@ -86,6 +97,7 @@ class CpuExecution final : public Execution {
   const Network& network_;
   const Description& description_;
   Run whole_;
+  std::optional<Run> on_all_cores_;
   std::vector<Run> lanes_;
   std::vector<TensorView> item_inputs_;
   std::vector<TensorView> item_outputs_;
@@ -100,8 +112,9 @@ class CpuProgram final : public Program {
       : network_(runs_items ? for_one_item(request) : request),
         description_(runs_items ? stack_items(network_.description(), request.batched, request.max_batch)
                                 : network_.description()),
-        aim_(request.aim) {
-    const ov::CompiledModel compiled = network_.compiled_for(aim_);
+        aim_(request.aim == Aim::ByLoad && usable_cores() == 1 ? Aim::Latency : request.aim) {
+    const ov::CompiledModel compiled = network_.compiled_for(under_load(aim_));
+    if (aim_ == Aim::ByLoad) std::ignore = network_.compiled_for(Aim::Latency);
     description_.parallel_runs = static_cast<int>(compiled.get_property(ov::optimal_number_of_infer_requests));
     const bool has_bf16 = compiled.get_property(ov::hint::inference_precision) == ov::element::bf16;
     description_.precision = has_bf16 ? Precision::Bf16 : Precision::Fp32;
