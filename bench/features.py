@@ -26,8 +26,8 @@ from interfaces import Case, Feature, Rate
 ROOT = Path(__file__).resolve().parents[1]
 LEAST_AGREEMENT = 0.85
 """FP16, another decoder and another tracker move results that are near the threshold."""
-LEAST_AGREEMENTS = {"pose": 0.6, "top-down": 0.6}
-"""Their scripts stretch the picture, or choose people by the box's score alone. These hold only for the peers."""
+LEAST_AGREEMENTS = {"pose": 0.6, "top-down": 0.6, "tiles": 0.6}
+"""For the peers, which stretch the picture, choose people by the box's score alone, or keep the halves at a seam."""
 
 BOXES = {"score": 0.3, "iou": 0.45}
 """The usual script's."""

@@ -28,6 +28,8 @@ WARM_UP_SECONDS = 0.3
 SECONDS_TO_END = 1
 COMPARED_FRAMES = 1000
 FASTAPI_CLIENTS = 8
+RAY_STRETCH = 4
+"""Its job is so much longer than another row, since its first and last blocks leave the device partly idle."""
 EXPORT_NAMES = {"csv": "results.csv", "coco": "coco.json"}
 """The others are folders."""
 
@@ -113,7 +115,7 @@ class Case:
     def task(self) -> Any:
         return self.task_class()(self.model, self.options.device, **self.task_options)
 
-    def steady_rate(self, frames: Frames, sources: int | None = None, stretch: int = 1) -> Rate:
+    def steady_rate(self, frames: Frames, sources: int | None = None) -> Rate:
         """It stops the frames once it has timed enough of them."""
         # With the peers' libraries loaded, one full collection would take a good part of the time.
         gc.freeze()
@@ -129,7 +131,7 @@ class Case:
                 seen[file] += 1
                 if start is not None:
                     timed += 1
-                    if now - start >= stretch * self.options.seconds:
+                    if now - start >= self.options.seconds:
                         break
                 elif warm is None and len(seen) >= sources:
                     warm = now
@@ -221,7 +223,8 @@ def through_arrays(case: Case) -> Iterator[Rate]:
 
 
 def through_ray(case: Case) -> Iterator[Rate]:
-    """Its rows come a block at a time, and a video's when that has ended. So it needs many files, and longer."""
+    """An actor works on several blocks at once, and gives each at its end. So a whole job is timed, from the moment
+    when the actor has its engines."""
     if case.feature.exports or len(case.source.files) <= CAMERAS:
         return
     import local_ray
@@ -230,14 +233,27 @@ def through_ray(case: Case) -> Iterator[Rate]:
         case.kept.enter_context(local_ray.cluster(case.scratch, {}, num_gpus=int(case.options.device != "cpu")))
     import saccade.ray
 
-    def frames() -> Frames:
-        options = {"model": case.model, "track": case.feature.counts, **case.task_options}
-        rows = saccade.ray.apply(case.task_class(), case.source.names, **options)
-        for table in rows.iter_batches(batch_format="pyarrow", batch_size=None):
-            found = table["objects" if case.feature.task == "detect" else "people"].combine_chunks()
-            yield from zip(table["path"].to_pylist(), found.value_lengths().to_pylist(), strict=True)
+    files = case.source.files
+    if not case.source.is_video:
+        files = files[: max(round(RAY_STRETCH * case.options.seconds * case.likely_rate), case.source.distinct)]
+    ready, pictures = case.scratch / "ready", [] if case.source.is_video else files[:CAMERAS]
 
-    yield case.steady_rate(frames(), sources=1, stretch=3)
+    class Warmed(case.task_class()):  # type: ignore[misc]
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options)
+            self.batch(pictures)
+            ready.write_text(str(time.time()))
+
+    began = time.time()
+    rows = saccade.ray.apply(Warmed, files, model=case.model, track=case.feature.counts, **case.task_options)
+    tables = list(rows.iter_batches(batch_format="pyarrow", batch_size=None))
+    end, start = time.time(), float(ready.read_text())
+    counts: Counts = {}
+    for table in tables:
+        found = table["objects" if case.feature.task == "detect" else "people"].combine_chunks()
+        frames = zip(map(os.path.basename, table["path"].to_pylist()), table["frame"].to_pylist(), strict=True)
+        counts.update(zip(frames, found.value_lengths().to_pylist(), strict=True))
+    yield Rate(len(counts) / (end - start), start - began, counts)
 
 
 def under_load(case: Case, port: int, clients: list[int], began: float) -> Iterator[Rate]:
