@@ -123,3 +123,10 @@ class Device(NamedTuple):
 def device(request):
     """Runs a test on the CPU, and on the GPU or else the emulator."""
     return Device(request.param, request.getfixturevalue("cuda_env") if request.param == "cuda" else {})
+
+
+@pytest.fixture
+def no_quarantine():
+    """Variables under which AddressSanitizer keeps neither freed memory nor the frames of finished calls."""
+    options = os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0:detect_stack_use_after_return=0"
+    return {"ASAN_OPTIONS": options}

@@ -17,6 +17,8 @@ if(SACCADE_VIDEO)
   target_link_libraries(public_video_driver PRIVATE saccade_media)
   add_library(mock_camera MODULE mock_camera.cpp)
   target_link_libraries(mock_camera PRIVATE saccade_settings ${CMAKE_DL_LIBS})
+  # The sanitizers' symbolizer inherits LD_PRELOAD, and lacks their runtime.
+  target_compile_options(mock_camera PRIVATE -fno-sanitize=all)
   set_target_properties(mock_camera PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   add_dependencies(video_driver mock_camera)
 endif()

@@ -131,4 +131,4 @@ def rtsp(h264):
 
 def mock_camera(build_dir):
     """Variables under which /dev/zero is a V4L2 camera."""
-    return {"LD_PRELOAD": str(build_dir / "libmock_camera.so"), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    return {"LD_PRELOAD": str(build_dir / "libmock_camera.so")}

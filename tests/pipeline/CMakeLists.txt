@@ -7,6 +7,8 @@ endif()
 
 add_library(no_attributes MODULE no_attributes.cpp)
 target_link_libraries(no_attributes PRIVATE saccade_settings)
+# The sanitizers' symbolizer inherits LD_PRELOAD, and lacks their runtime.
+target_compile_options(no_attributes PRIVATE -fno-sanitize=all)
 set_target_properties(no_attributes PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_executable(stream_checks stream_checks.cpp)

@@ -435,15 +435,13 @@ def test_a_full_disk_is_an_error(detect, tmp_path):
     assert os.listdir(tmp_path / "out") == []
 
 
-def test_memory_is_flat(start):
+def test_memory_is_flat(start, no_quarantine):
     def kilobytes_after(frames):
         for _ in range(frames):
             assert process.stdout.readline()
         return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
 
-    # AddressSanitizer would hold on to freed memory, and to the frames of functions that have returned.
-    env = {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0:detect_stack_use_after_return=0"}
-    process = start("-", "--json", "-", env=env)
+    process = start("-", "--json", "-", env=no_quarantine)
     feed_endlessly(process)
     early = kilobytes_after(3000)
     assert kilobytes_after(12_000) - early < 500

@@ -86,8 +86,7 @@ def test_a_file_that_somebody_has_corrected_is_theirs(detect, inputs, tmp_path, 
 
 
 def test_without_extended_attributes(detect, inputs, tmp_path, build_dir):
-    preload = [os.environ.get("LD_PRELOAD", ""), str(build_dir / "libno_attributes.so")]
-    env = {"LD_PRELOAD": " ".join(preload), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    env = {"LD_PRELOAD": str(build_dir / "libno_attributes.so")}
     detect(*inputs, *ALL_FLAGS, env=env)
     detect(*inputs, *ALL_FLAGS, env=env)
     (tmp_path / "out/labels/a.txt").write_text("0 0.5 0.5 0.1 0.1\n")

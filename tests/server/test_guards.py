@@ -99,7 +99,7 @@ def test_vanishing_clients_leave_nothing(slow_server):
     slow_server.assert_doubles()
 
 
-def test_memory_is_flat(server):
+def test_memory_is_flat(model, no_quarantine):
     def request(path, body):
         return b"POST %b HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%b" % (path, len(body), body)
 
@@ -113,8 +113,9 @@ def test_memory_is_flat(server):
                     received += connection.recv(1 << 16) or pytest.fail("closed")
         return server.resident_bytes()
 
-    warm = run(20)
-    assert run(80) - warm < 1 << 20
+    with serve(model, "--device", "cpu", env=no_quarantine) as server:
+        warm = run(20)
+        assert run(80) - warm < 1 << 20
 
 
 def test_sigterm_finishes_the_requests_in_hand(slow_server):
