@@ -1,10 +1,10 @@
 # For the preset `asan`, whose one build serves `make sanitize` and `make fuzz`. It is included after the modules.
 
-# These tell libFuzzer which branches an input took.
-foreach(module core graph onnx engine tasks cuda axera tensorrt)
-  if(TARGET saccade_${module})
-    target_compile_options(saccade_${module} PRIVATE -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth)
-  endif()
+# The modules tell libFuzzer which branches an input took. The operators read no file, and their loops would crawl.
+get_property(modules GLOBAL PROPERTY SACCADE_MODULES)
+list(REMOVE_ITEM modules saccade_ops)
+foreach(module IN LISTS modules)
+  target_compile_options(${module} PRIVATE -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth)
 endforeach()
 
 # With the sanitizers, these take minutes to compile as they otherwise are.

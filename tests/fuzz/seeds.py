@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 from cases import Maker
 from node_cases import cases_of, modules_for
-from PIL import Image
+from PIL import ExifTags, Image
 from random_graphs import random_case
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -194,9 +194,15 @@ def lists():
 
 
 def picture():
-    for kind in "JPEG", "PNG", "WEBP", "BMP", "TIFF":
+    turned = Image.Exif()
+    turned[ExifTags.Base.Orientation] = 6
+    jpegs = {"subsampling": 0}, {"optimize": True}, {"restart_marker_blocks": 1}, {"progressive": True}
+    modes = {"JPEG": "RGB L CMYK", "PNG": "RGB RGBA P I;16", "WEBP": "RGB RGBA", "BMP": "RGB P 1", "TIFF": "RGB CMYK F"}
+    cases = [(kind, mode, {}) for kind in modes for mode in modes[kind].split()]
+    cases += [(kind, "RGB", {"exif": turned}) for kind in modes] + [("JPEG", "RGB", options) for options in jpegs]
+    for kind, mode, options in cases:
         file = io.BytesIO()
-        Image.linear_gradient("L").resize((19, 17)).convert("RGB").save(file, kind)
+        Image.radial_gradient("L").resize((19, 17)).convert(mode).save(file, kind, **options)
         yield file.getvalue()
 
 
