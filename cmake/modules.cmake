@@ -38,6 +38,15 @@ function(saccade_test name)
   endif()
 endfunction()
 
+# saccade_preloaded(NAME) makes libNAME.so of NAME.cpp, at the top of the build folder, for a test's LD_PRELOAD.
+function(saccade_preloaded name)
+  add_library(${name} MODULE ${name}.cpp)
+  target_link_libraries(${name} PRIVATE saccade_settings ${CMAKE_DL_LIBS})
+  # The sanitizers' symbolizer inherits LD_PRELOAD, and lacks their runtime.
+  target_compile_options(${name} PRIVATE -fno-sanitize=all)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endfunction()
+
 # saccade_embed(TARGET FUNCTION file...) compiles the files' bytes into TARGET as the definition of
 #   std::span<const saccade::EmbeddedFile> FUNCTION();    (see core/embedded.hpp)
 # Each is named by its path as given, relative to the calling folder.

@@ -15,11 +15,7 @@ if(SACCADE_VIDEO)
   target_link_libraries(video_driver PRIVATE saccade_media)
   add_executable(public_video_driver public_video_driver.cpp)
   target_link_libraries(public_video_driver PRIVATE saccade_media)
-  add_library(mock_camera MODULE mock_camera.cpp)
-  target_link_libraries(mock_camera PRIVATE saccade_settings ${CMAKE_DL_LIBS})
-  # The sanitizers' symbolizer inherits LD_PRELOAD, and lacks their runtime.
-  target_compile_options(mock_camera PRIVATE -fno-sanitize=all)
-  set_target_properties(mock_camera PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  saccade_preloaded(mock_camera)
   add_dependencies(video_driver mock_camera)
 endif()
 

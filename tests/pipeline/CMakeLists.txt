@@ -5,11 +5,7 @@ if(SACCADE_CUDA AND NVTX_INCLUDE_DIR)
   set_target_properties(nvtx_listener PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()
 
-add_library(no_attributes MODULE no_attributes.cpp)
-target_link_libraries(no_attributes PRIVATE saccade_settings)
-# The sanitizers' symbolizer inherits LD_PRELOAD, and lacks their runtime.
-target_compile_options(no_attributes PRIVATE -fno-sanitize=all)
-set_target_properties(no_attributes PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+saccade_preloaded(no_attributes)
 
 add_executable(stream_checks stream_checks.cpp)
 target_link_libraries(stream_checks PRIVATE saccade_pipeline GTest::gtest_main)
