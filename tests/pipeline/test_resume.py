@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -19,13 +20,15 @@ OUTPUTS += "--output", "out/drawn"
 def kill(build_dir, tmp_path, detector):
     """Kills a run when it has printed so many rows. Its pipe is small, so it cannot be much further."""
 
-    def run(rows, *arguments, model=detector, meanwhile=None):
+    def run(rows, *arguments, model=detector, meanwhile=None, pause=0):
         command = [build_dir / "saccade", "detect", *arguments, "--model", model, "--device", "cpu"]
         ours, theirs = os.pipe()
         fcntl.fcntl(ours, fcntl.F_SETPIPE_SZ, 4096)
         with subprocess.Popen(command, cwd=tmp_path, stdout=theirs) as process, open(ours, "rb", buffering=0) as pipe:
             os.close(theirs)
-            assert all(pipe.readline() for _ in range(rows))
+            assert all(pipe.readline() for _ in range(rows // 3))
+            time.sleep(pause)
+            assert all(pipe.readline() for _ in range(rows // 3, rows))
             if meanwhile:
                 meanwhile()
             process.kill()
@@ -122,7 +125,8 @@ def test_videos_keep_their_ids_and_counts(detect, kill, tmp_path):
     detect(*flags, model=model)
     whole = written()
     shutil.rmtree(tmp_path / "out")
-    kill(300, *flags, model=model)
+    # The journal notes a video's frames once a second, and the short one may end before the long one has any.
+    kill(300, *flags, model=model, pause=1.1)
     assert 0 < detect(*flags, "--resume", model=model).stdout.count("person") < 300
     assert written() == whole
 
