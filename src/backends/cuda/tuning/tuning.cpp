@@ -54,18 +54,27 @@ std::size_t run_contest(std::size_t count, const std::function<gpu::Graph(std::s
   return finalists[fastest_first(means)[0]];
 }
 
-/// Whether each layer lies on the path through the network that takes longest.
-std::vector<bool> critical_path(const std::vector<Layer>& layers, const std::vector<double>& times) {
+/// Of the layers that `layer` waits for; -1 if there is none.
+int last_to_end(const Layer& layer, const std::vector<double>& ends) {
+  return layer.after.empty() ? -1 : std::ranges::max(layer.after, {}, [&](int earlier) { return ends[earlier]; });
+}
+
+/// When each layer would end, if branches did not slow each other.
+std::vector<double> earliest_ends(const std::vector<Layer>& layers, const std::vector<double>& times) {
   std::vector<double> ends(layers.size());
-  const auto last_to_end = [&](const Layer& layer) {
-    return layer.after.empty() ? -1 : std::ranges::max(layer.after, {}, [&](int earlier) { return ends[earlier]; });
-  };
   for (std::size_t i = 0; i < layers.size(); ++i) {
-    const int earlier = last_to_end(layers[i]);
+    const int earlier = last_to_end(layers[i], ends);
     ends[i] = times[i] + (earlier < 0 ? 0 : ends[earlier]);
   }
+  return ends;
+}
+
+/// Whether each layer lies on the path through the network that takes longest.
+std::vector<bool> critical_path(const std::vector<Layer>& layers, const std::vector<double>& ends) {
   std::vector<bool> is_on_path(layers.size());
-  for (auto i = std::ranges::max_element(ends) - ends.begin(); i >= 0; i = last_to_end(layers[i])) is_on_path[i] = true;
+  for (auto i = std::ranges::max_element(ends) - ends.begin(); i >= 0; i = last_to_end(layers[i], ends)) {
+    is_on_path[i] = true;
+  }
   return is_on_path;
 }
 
@@ -80,6 +89,7 @@ class Tuner {
         facts_(binding.device.facts()),
         effort_(effort),
         stream_(binding.device),
+        run_order_(whole()),
         shortlists_(choices.size()) {
     for (std::size_t layer = 0; layer < choices.size(); ++layer) {
       plan_.layers.push_back(choices[layer].layer);
@@ -110,10 +120,6 @@ class Tuner {
  private:
   using Layers = std::vector<std::size_t>;
   using Change = std::function<void(Pick&)>;
-  struct Stretch {
-    int first;
-    int end;
-  };
 
   static Change toggling(LaunchOption option) {
     return [option](Pick& pick) { pick.toggle(option); };
@@ -136,7 +142,7 @@ class Tuner {
   /// Picks the fastest recipe, and shortlists those that may beat it among other layers.
   void time_alone(const Layers& kind) {
     // On half of the GPU, a short recipe that is nearly twice as slow alone can still win.
-    constexpr double kMostSlowdown = 1.8;
+    constexpr double kMostSlowdown = 2;
     constexpr double kMostSlowdownIfLong = 1.25;
     const std::vector<Recipe>& recipes = choices_[kind[0]].recipes;
     if (recipes.size() == 1) return;
@@ -166,7 +172,7 @@ class Tuner {
     std::vector<Change> changes;
     for (const std::size_t recipe : shortlists_[layers[0]])
       changes.emplace_back([=](Pick& pick) { pick.recipe = recipe; });
-    const Stretch stretch = around(static_cast<int>(layers[0]));
+    const Layers stretch = around(layers[0]);
     if (effort_ == Effort::Full) {
       keep_best(layers, changes, stretch);
       changes.clear();
@@ -178,7 +184,7 @@ class Tuner {
   }
 
   /// Makes one of the changes to all of the layers, if that speeds the stretch up.
-  void keep_best(const Layers& layers, const std::vector<Change>& changes, Stretch stretch) {
+  void keep_best(const Layers& layers, const std::vector<Change>& changes, const Layers& stretch) {
     std::vector<Pick> before;
     for (const std::size_t layer : layers) before.push_back(picks_[layer]);
     // Gives what tells the outcome from another.
@@ -206,7 +212,8 @@ class Tuner {
   /// Chooses between one chain, branches side by side, and branches that give way to the critical path.
   void arrange() {
     enum Arrangement : std::uint8_t { Branches, UrgentPath, Chain };
-    const std::vector<bool> is_critical = critical_path(plan_.layers, times_);
+    const std::vector<double> ends = earliest_ends(plan_.layers, times_);
+    const std::vector<bool> is_critical = critical_path(plan_.layers, ends);
     if (std::ranges::count(is_critical, false) == 0) return;
     const auto apply = [&](std::size_t arrangement) {
       plan_.is_chain = arrangement == Chain;
@@ -222,6 +229,7 @@ class Tuner {
     };
     arrangement_ = order[run_contest(order.size(), record_rival, stream_, effort_)];
     apply(arrangement_);
+    run_order_ = plan_.is_chain ? whole() : fastest_first(ends);
   }
 
   void use(std::size_t layer, const Pick& pick) {
@@ -229,30 +237,39 @@ class Tuner {
     plan_.layers[layer].recipe = recipe_of(pick, choices_[layer].recipes, facts_);
   }
 
-  [[nodiscard]] Stretch whole() const { return {0, static_cast<int>(choices_.size())}; }
+  [[nodiscard]] Layers whole() const {
+    Layers layers(choices_.size());
+    std::iota(layers.begin(), layers.end(), 0);
+    return layers;
+  }
 
-  /// The layers among which one is timed. Their limits keep tuning linear in the network's length.
-  [[nodiscard]] Stretch around(int layer) const {
+  /// The layers among which one is timed, in rising order. Their limits keep tuning linear in the network's length.
+  [[nodiscard]] Layers around(std::size_t layer) const {
     // Enough for a detector's head, whose branches run beside layers far before them.
     constexpr int kMostLayers = 72;
     // Long layers fill the GPU, and feel only their nearest neighbours.
     constexpr double kMostLongMicroseconds = 120;
-    Stretch stretch{layer, layer + 1};
+    auto first = std::ranges::find(run_order_, layer);
+    auto end = first + 1;
     double long_time = 0;
-    const auto add = [&](int added) { long_time += times_[added] > kShortLayerMicroseconds ? times_[added] : 0; };
-    while (stretch.end - stretch.first < std::min(kMostLayers, whole().end) && long_time < kMostLongMicroseconds) {
-      if (stretch.first > 0) add(--stretch.first);
-      if (stretch.end < whole().end) add(stretch.end++);
+    const auto add = [&](std::size_t one) { long_time += times_[one] > kShortLayerMicroseconds ? times_[one] : 0; };
+    while (end - first < std::min<int>(kMostLayers, std::ssize(run_order_)) && long_time < kMostLongMicroseconds) {
+      if (first != run_order_.begin()) add(*--first);
+      if (end != run_order_.end()) add(*end++);
     }
+    Layers stretch(first, end);
+    std::ranges::sort(stretch);
     return stretch;
   }
 
-  [[nodiscard]] gpu::Graph record(Stretch stretch) const {
-    Plan part{.layers = {plan_.layers.begin() + stretch.first, plan_.layers.begin() + stretch.end},
-              .is_chain = plan_.is_chain};
-    for (Layer& kept : part.layers) {
-      std::erase_if(kept.after, [&](int earlier) { return earlier < stretch.first; });
-      for (int& earlier : kept.after) earlier -= stretch.first;
+  [[nodiscard]] gpu::Graph record(const Layers& stretch) const {
+    Plan part{.is_chain = plan_.is_chain};
+    for (const std::size_t layer : stretch) {
+      std::vector<int>& after = part.layers.emplace_back(plan_.layers[layer]).after;
+      std::erase_if(after, [&](std::size_t earlier) { return !std::ranges::binary_search(stretch, earlier); });
+      for (int& earlier : after) {
+        earlier = static_cast<int>(std::ranges::lower_bound(stretch, std::size_t(earlier)) - stretch.begin());
+      }
     }
     return binding_.graph_of(part);
   }
@@ -266,6 +283,8 @@ class Tuner {
   gpu::Stream stream_;
   Layers open_layers_;
   std::size_t arrangement_ = 0;
+  /// As they end. A model lists one branch after the other, but their layers share the GPU.
+  Layers run_order_;
   // For each layer.
   std::vector<double> times_;  ///< Alone, or else an estimate.
   std::vector<std::vector<std::size_t>> shortlists_;
