@@ -1,12 +1,15 @@
 #include "pipeline/batch.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <future>
+#include <ranges>
 
 #include "core/error.hpp"
 #include "core/fair_semaphore.hpp"
 #include "core/numeric.hpp"
 #include "core/parallel.hpp"
+#include "core/workers.hpp"
 #include "pipeline/batcher.hpp"
 
 namespace saccade {
@@ -34,12 +37,44 @@ std::vector<Results> run_all(tasks::Session& session, std::span<const ImageView>
   return results;
 }
 
-struct DecodingBatches::Lanes {
+class DecodingBatches::Lanes {
+ public:
   explicit Lanes(const std::shared_ptr<tasks::Session>& session)
-      : room(2 * session->batch() * lanes_for(*session)), batcher(session) {}
+      : room_(2 * session->batch() * lanes_for(*session)), batcher_(session) {}
 
-  FairSemaphore room;  ///< Enough to fill every lane twice. More would only hold pixels.
-  Batcher batcher;
+  void expect(std::size_t pictures, int most_threads) {
+    decoders_.start(static_cast<int>(std::min<std::size_t>(expected_ += pictures, most_threads)));
+  }
+
+  std::future<Results> submit(std::function<media::DecodedFrame()> decode, const Thresholds& thresholds) {
+    const auto promise = std::make_shared<std::promise<Results>>();
+    std::future<Results> future = promise->get_future();
+    decoders_.post([this, decode = std::move(decode), thresholds, promise] {
+      try {
+        infer(decode(), thresholds, promise);
+      } catch (...) {
+        promise->set_exception(std::current_exception());
+      }
+    });
+    return future;
+  }
+
+ private:
+  void infer(media::DecodedFrame pixels, const Thresholds& thresholds,
+             const std::shared_ptr<std::promise<Results>>& promise) {
+    room_.lock();
+    batcher_.submit(std::move(pixels), thresholds,
+                    [this, promise](Results found, const std::optional<std::string>& failure) {
+                      room_.unlock();
+                      failure ? promise->set_exception(std::make_exception_ptr(Error(*failure)))
+                              : promise->set_value(std::move(found));
+                    });
+  }
+
+  std::atomic<std::size_t> expected_ = 0;
+  FairSemaphore room_;  ///< Enough to fill every lane twice. More would only hold pixels.
+  Batcher batcher_;
+  Workers decoders_;
 };
 
 std::shared_ptr<DecodingBatches::Lanes> DecodingBatches::lanes_of(const std::shared_ptr<tasks::Session>& session) {
@@ -52,27 +87,12 @@ std::shared_ptr<DecodingBatches::Lanes> DecodingBatches::lanes_of(const std::sha
 std::vector<Results> DecodingBatches::run(tasks::Session& session, std::size_t count, const Decode& decode, int threads,
                                           const Thresholds& thresholds) {
   const std::shared_ptr<Lanes> lanes = lanes_of(session_for(session, count));
-  std::vector<std::future<Results>> futures(count);
-  const auto submit = [&](std::size_t k) {
-    media::DecodedFrame pixels = decode(k);
-    const auto promise = std::make_shared<std::promise<Results>>();
-    futures[k] = promise->get_future();
-    FairSemaphore& room = lanes->room;
-    room.lock();
-    lanes->batcher.submit(std::move(pixels), thresholds,
-                          [&room, promise](Results found, const std::optional<std::string>& failure) {
-                            room.unlock();
-                            failure ? promise->set_exception(std::make_exception_ptr(Error(*failure)))
-                                    : promise->set_value(std::move(found));
-                          });
-  };
-  std::future<void> submitting = std::async(std::launch::deferred, [&] { parallel_for(count, submit, threads); });
-  submitting.wait();
-  // Even after a failure, since the caller keeps some of the pixels.
-  for (const std::future<Results>& future : futures) {
-    if (future.valid()) future.wait();
-  }
-  submitting.get();
+  lanes->expect(count, threads);
+  std::vector<std::future<Results>> futures;
+  futures.reserve(count);
+  for (std::size_t k = 0; k < count; ++k) futures.push_back(lanes->submit([&, k] { return decode(k); }, thresholds));
+  // All of them even after a failure, since the caller keeps some of the pixels. The last is likely to end last.
+  for (const std::future<Results>& future : futures | std::views::reverse) future.wait();
   std::vector<Results> results;
   results.reserve(count);
   for (std::future<Results>& future : futures) results.push_back(future.get());

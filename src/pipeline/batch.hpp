@@ -17,18 +17,18 @@ namespace saccade::pipeline {
 std::vector<Results> run_all(tasks::Session& session, std::span<const ImageView> pictures,
                              const Thresholds& thresholds);
 
-/// Runs pictures as they are decoded. Calls at the same time share their lanes and batches, and no thread outlives the
-/// last of them.
+/// Runs pictures as they are decoded. Calls at the same time share their threads and batches, and no thread outlives
+/// the last of them.
 class DecodingBatches {
  public:
   using Decode = std::function<media::DecodedFrame(std::size_t)>;
 
-  /// So many threads call `decode` for 0 to `count` - 1.
+  /// Up to so many threads call `decode` for 0 to `count` - 1, once the pictures of earlier calls have begun.
   std::vector<Results> run(tasks::Session& session, std::size_t count, const Decode& decode, int threads,
                            const Thresholds& thresholds);
 
  private:
-  struct Lanes;
+  class Lanes;
 
   std::shared_ptr<Lanes> lanes_of(const std::shared_ptr<tasks::Session>& session);
 

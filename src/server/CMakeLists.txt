@@ -4,7 +4,7 @@ saccade_module(kserve SOURCES kserve_reply.cpp kserve_request.cpp USES saccade_c
 if(SACCADE_VIDEO)
   saccade_module(server
     SOURCES http.cpp linger.cpp metrics.cpp picture_service.cpp served_model.cpp server.cpp tensor_batcher.cpp
-      token.cpp workers.cpp
+      token.cpp
     USES saccade_kserve saccade_pipeline)
   # Only its header: the library is loaded on first use.
   find_package(PkgConfig REQUIRED)

@@ -4,10 +4,10 @@
 #include <optional>
 #include <string>
 
+#include "core/workers.hpp"
 #include "server/kserve.hpp"
 #include "server/picture_service.hpp"
 #include "server/tensor_batcher.hpp"
-#include "server/workers.hpp"
 
 namespace saccade::server {
 
@@ -35,7 +35,7 @@ class ServedModel {
   ModelMetadata metadata_;
   std::atomic<int> in_hand_ = 0;
   std::string why_no_pictures_;
-  Workers workers_;  ///< Outlives the lanes, which post to it.
+  Workers workers_;  ///< They decode pictures, and read and write JSON. They outlive the lanes, which post to them.
   std::optional<PictureService> pictures_;
   TensorBatcher tensors_;
 };

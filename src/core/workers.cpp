@@ -1,8 +1,9 @@
-#include "server/workers.hpp"
+#include "core/workers.hpp"
 
-namespace saccade::server {
+namespace saccade {
 
 void Workers::start(int count) {
+  const std::lock_guard lock(mutex_);
   while (std::ssize(threads_) < count) threads_.emplace_back([this](const std::stop_token& stop) { run(stop); });
 }
 
@@ -25,4 +26,4 @@ void Workers::run(const std::stop_token& stop) {
   }
 }
 
-}  // namespace saccade::server
+}  // namespace saccade

@@ -7,12 +7,12 @@
 #include <thread>
 #include <vector>
 
-namespace saccade::server {
+namespace saccade {
 
-/// Threads that decode pictures, and read and write JSON.
+/// Threads that take jobs from one queue.
 class Workers {
  public:
-  /// Only before the first job.
+  /// Adds threads until there are so many.
   void start(int count);
 
   /// Jobs start in order, and must not throw. All are done before the destructor returns.
@@ -27,4 +27,4 @@ class Workers {
   std::vector<std::jthread> threads_;
 };
 
-}  // namespace saccade::server
+}  // namespace saccade
