@@ -214,7 +214,7 @@ class Parser {
     command
         ->add_flag_callback(
             "--gpu-decoding", [&stream] { stream.decoding = Decoding::Gpu; },
-            "Decode JPEGs on the model's GPU, however few")
+            "Decode on the model's GPU, even a few JPEGs or a short video")
         ->excludes("--software-decoding");
     if (task != Task::Classify) add_tracking_options(command);
     if (task == Task::Pose) command->add_flag("--smooth", stream.smooth, "Track, and steady the keypoints");

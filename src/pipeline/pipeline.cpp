@@ -172,6 +172,7 @@ class Pipeline {
         media::ReaderOptions{.threads = sources_at_once() == 1 ? 0 : share_of_cores(),
                              .gpu = gpu,
                              .may_split = sources_at_once() <= kMostVideosToSplit * std::ssize(setup_.decoding_gpus),
+                             .short_in_software = !setup_.prefers_gpu_decoding,
                              .keep_audio = setup_.keep_audio,
                              .camera_width = setup_.camera_size.width,
                              .camera_height = setup_.camera_size.height,

@@ -94,7 +94,7 @@ struct Setup {
   /// For each device that load() will give, the GPU that should decode its frames, or -1. Decoding begins before the
   /// model is loaded, so this is a forecast; a wrong one costs only speed.
   std::vector<int> decoding_gpus;
-  bool prefers_gpu_decoding = false;  ///< Even for pictures too few to repay it.
+  bool prefers_gpu_decoding = false;  ///< Even for pictures too few, or videos too short, to repay it.
 
   // These three are called on the caller's thread.
   /// Loads the model, once for each device, when the first frame shows what size to get ready for.

@@ -271,10 +271,10 @@ def test_a_file_is_split_only_among_idle_engines(run_program, build_dir, emulato
     script = f"""
 import sys, saccade
 task = saccade.Classifier(sys.argv[1], "cuda")
-waiting = [task.stream(sys.argv[2]) for _ in range({others})]
+waiting = [task.stream(sys.argv[2], decoding="gpu") for _ in range({others})]
 for stream in waiting:
     next(stream)
-print(sum(1 for _ in task.stream(sys.argv[3])))"""
+print(sum(1 for _ in task.stream(sys.argv[3], decoding="gpu")))"""
     env = knowing(emulator_env, other, long_clip) | {"SACCADE_EMULATOR_FAIL": f"cuvidCreateDecoder:{others + 1}"}
     model = small_models.colour_classifier(tmp_path / "model.onnx")
     result = run_program(
@@ -330,17 +330,32 @@ def test_memory_is_pooled_and_sound_is_kept(cuda_env, tmp_path):
     np.testing.assert_array_equal(sound(tmp_path / "ours.mp4"), sound(tmp_path / "theirs.mp4"))
 
 
-def test_frames_reach_the_network_without_visiting_the_host(saccade, cuda_env, tmp_path, clip):
-    videos = [shutil.copy(clip, tmp_path / f"{name}.mp4") for name in "ab"]
+@pytest.fixture
+def classify(saccade, cuda_env, tmp_path):
+    """Gives the command's lines, the copies that it made, and its messages."""
     model = small_models.colour_classifier(tmp_path / "model.onnx")
 
-    def run(*flags):
+    def run(videos, *flags):
         flags += "--model", model, "--device", "cuda", "--json", "-", "--trace", tmp_path / "trace.json"
-        env = knowing(cuda_env, clip) | {"SACCADE_EMULATOR_RUN_TIMED": "1"}
-        lines = saccade("classify", *videos, *flags, env=env).stdout.splitlines()
+        env = knowing(cuda_env, videos[0]) | {"SACCADE_EMULATOR_RUN_TIMED": "1"}
+        result = saccade("classify", *videos, *flags, env=env)
         events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
-        return sorted(lines), {event["name"] for event in events} & {"NVDEC copy", "download"}
+        copies = {event["name"] for event in events} & {"NVDEC copy", "download"}
+        return sorted(result.stdout.splitlines()), copies, result.stderr
 
-    (ours, our_spans), (theirs, their_spans) = run(), run("--software-decoding")
-    assert (len(ours), our_spans, their_spans) == (50, {"NVDEC copy"}, set())
+    return run
+
+
+def test_frames_reach_the_network_without_visiting_the_host(classify, tmp_path, clip):
+    videos = [shutil.copy(clip, tmp_path / f"{name}.mp4") for name in "ab"]
+    ours, our_copies, _ = classify(videos, "--gpu-decoding")
+    theirs, their_copies, _ = classify(videos, "--software-decoding")
+    assert (len(ours), our_copies, their_copies) == (50, {"NVDEC copy"}, set())
     assert ours == theirs
+
+
+@pytest.mark.parametrize(("name", "copies"), [("short.mp4", set()), ("of no known length.h264", {"NVDEC copy"})])
+def test_a_short_file_does_not_start_nvdec(classify, tmp_path, name, copies):
+    lines, made, messages = classify([make(tmp_path / name, H264)])
+    assert (len(lines), made) == (25, copies)
+    assert "software" not in messages

@@ -330,7 +330,7 @@ def test_each_of_two_gpus_decodes_the_videos_that_it_runs(on_two_gpus, tmp_path)
         raw_video(tmp_path / "a.y4m", 12, source)
         # The emulator knows a picture by its slice, and between flat frames all differences look alike.
         ffmpeg("-i", tmp_path / "a.y4m", "-pix_fmt", "yuv420p", "-crf", 5, "-g", 1, tmp_path / name)
-    sources, spans = on_two_gpus(*names)
+    sources, spans = on_two_gpus(*names, "--gpu-decoding")
     for source, name in enumerate(names):
         assert_whole(sources[name], 12, source, tolerance=2.5)
     assert "upload" not in spans

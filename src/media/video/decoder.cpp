@@ -1,5 +1,10 @@
 #include "media/video/decoder.hpp"
 
+#include <algorithm>
+#include <limits>
+
+#include "core/parallel.hpp"
+
 namespace saccade::media {
 namespace {
 
@@ -13,12 +18,26 @@ void open_decoder(AVCodecContext& codec, const AVCodecParameters& coding, AVRati
   av_check(av().avcodec_open2(&codec, codec.codec, nullptr));
 }
 
+/// By its header, and infinite where that does not tell.
+double likely_frames(const Packets& packets) {
+  const std::int64_t duration = packets.demuxer().format().duration;
+  const double frames = to_seconds(duration, {1, AV_TIME_BASE}) * av_q2d(packets.video().avg_frame_rate);
+  return duration > 0 && frames > 0 ? frames : std::numeric_limits<double>::infinity();
+}
+
+bool repays_nvdec(const Packets& packets) {
+  // The driver starts one decoder at a time. Meanwhile each core would decode about so many.
+  constexpr double kPixelsForEachCore = 16e6;
+  constexpr int kMostCores = 16;  // FFmpeg gives one stream no more.
+  const AVCodecParameters& coding = *packets.video().codecpar;
+  const double pixels = likely_frames(packets) * std::max(coding.width * coding.height, 1);
+  return !packets.demuxer().is_repeatable() || pixels >= kPixelsForEachCore * std::min(usable_cores(), kMostCores);
+}
+
 bool repays_splitting(const Packets& packets) {
   // One engine decodes so many in the time that it takes to start the others.
   constexpr double kFewestFrames = 300;
-  const AVFormatContext& format = packets.demuxer().format();
-  const double frames = to_seconds(format.duration, {1, AV_TIME_BASE}) * av_q2d(packets.video().avg_frame_rate);
-  return packets.demuxer().is_repeatable() && (format.duration <= 0 || !(frames > 0 && frames < kFewestFrames));
+  return packets.demuxer().is_repeatable() && likely_frames(packets) >= kFewestFrames;
 }
 
 }  // namespace
@@ -31,7 +50,7 @@ Decoder::Decoder(const std::string& source, const ReaderOptions& options, Compla
   if (std::int64_t{coding.width} * coding.height > kMaxFramePixels) {
     fail("it has {}x{} pixels; the limit is {} megapixels", coding.width, coding.height, kMaxFramePixels / 1'000'000);
   }
-  if (nvdec_ != nullptr) {
+  if (nvdec_ != nullptr && (!options.short_in_software || repays_nvdec(packets_))) {
     codec_ = nvdec_->open_codec(coding, packets_.demuxer().is_live(),
                                 [&](AVCodecContext& codec) { open_decoder(codec, coding, video.time_base); });
   }

@@ -21,8 +21,9 @@ struct ReaderOptions {
   int threads = 0;         ///< For decoding; 0 suits a single stream.
   int gpu = -1;            ///< The CUDA device whose NVDEC decodes what it can. Any frame may still be on the host.
   bool may_split = false;  ///< Whether a long file may take all of that GPU's NVDEC engines, and a share of its memory.
-  bool keep_audio = false;  ///< For a Recorder.
-  int camera_width = 0;     ///< 0 leaves the camera's size as it is.
+  bool short_in_software = false;  ///< Whether a file that is too short to repay starting NVDEC does without it.
+  bool keep_audio = false;         ///< For a Recorder.
+  int camera_width = 0;            ///< 0 leaves the camera's size as it is.
   int camera_height = 0;
   double timeout = 10;  ///< Seconds that a camera or a server may stay silent.
   /// Seconds without a frame after which a live source that was lost is an error.
