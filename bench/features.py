@@ -5,6 +5,7 @@
 
 A case is FEATURE:INPUT:INTERFACE, where each may be a list or a pattern. The command always runs, as the yardstick.
 A rate is the steady one: the clock starts a little after every source has given a frame. "Start" is the time to that.
+Videos that take turns are timed from the first frame to the last.
 """
 
 import argparse

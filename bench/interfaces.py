@@ -119,6 +119,7 @@ class Case:
         """It stops the frames once it has timed enough of them."""
         # With the peers' libraries loaded, one full collection would take a good part of the time.
         gc.freeze()
+        is_whole = sources is None and self.source.is_timed_whole
         sources = sources or min(len(self.source.names), CAMERAS)
         seen: collections.Counter[str] = collections.Counter()
         counts: Counts = {}
@@ -131,8 +132,10 @@ class Case:
                 seen[file] += 1
                 if start is not None:
                     timed += 1
-                    if now - start >= self.options.seconds:
+                    if not is_whole and now - start >= self.options.seconds:
                         break
+                elif is_whole:
+                    warm = start = now
                 elif warm is None and len(seen) >= sources:
                     warm = now
                 elif warm is not None and now - warm >= WARM_UP_SECONDS:
@@ -225,7 +228,7 @@ def through_arrays(case: Case) -> Iterator[Rate]:
 def through_ray(case: Case) -> Iterator[Rate]:
     """An actor works on several blocks at once, and gives each at its end. So a whole job is timed, from the moment
     when the actor has its engines."""
-    if case.feature.exports or len(case.source.files) <= CAMERAS:
+    if case.feature.exports or (case.source.is_video and not case.source.is_timed_whole):
         return
     import local_ray
 

@@ -29,6 +29,11 @@ class Source:
     def is_video(self) -> bool:
         return self.size is not None
 
+    @property
+    def is_timed_whole(self) -> bool:
+        """Where videos take turns, opening them is part of the work."""
+        return self.is_video and len(self.files) > CAMERAS
+
 
 class Inputs(dict[str, Source]):
     """Each is made on first use. The short originals are kept in `originals`, and their repeats go to `scratch`."""
@@ -55,15 +60,15 @@ class Inputs(dict[str, Source]):
             file.hardlink_to(first)
         return Source([folder], files, distinct)
 
-    def videos(self, folder: Path, original: str, size: tuple[int, int], copies: int, streams: int) -> Source:
-        """Raw H.264, whose copies can be joined. It is BT.601, which some builds of OpenCV take all video for."""
-        clip = self.originals / f"{original}.h264"
+    def videos(self, folder: Path, name: str, size: tuple[int, int], copies: int, streams: int) -> Source:
+        """Only copies of raw H.264 can be joined. It is BT.601, which some builds of OpenCV take all video for."""
+        clip = self.originals / name
         if not clip.exists():
             picture = "-vf", f"scale={size[0]}:{size[1]},setpts=N/30/TB", "-r", "30", "-colorspace", "smpte170m"
             coding = "-an", "-c:v", "libx264", "-preset", "veryfast", "-b:v", str(3 * size[0] * size[1])
-            source = self.data / f"media/{original}.mp4"
+            source = self.data / f"media/{clip.stem}.mp4"
             subprocess.run(["ffmpeg", "-v", "error", "-i", source, *picture, *coding, clip], check=True)
-        files = [folder / f"{number:03}.h264" for number in range(streams)]
+        files = [folder / f"{number:03}{clip.suffix}" for number in range(streams)]
         files[0].write_bytes(clip.read_bytes() * max(copies // self.shortening, 1))
         for file in files[1:]:
             file.hardlink_to(files[0])
@@ -87,7 +92,8 @@ MAKERS: dict[str, Callable[[Inputs, Path], Source]] = {
     "thumbnails": lambda inputs, folder: inputs.pictures(folder, 60_000, 56, 320, 75),
     "coco": lambda inputs, folder: inputs.pictures(folder, 40_000, 56, None),
     "photographs": lambda inputs, folder: inputs.pictures(folder, 4_000, 6, 4032, 92),
-    "clip": lambda inputs, folder: inputs.videos(folder, "one_person", (640, 360), 400, 1),
-    "cameras": lambda inputs, folder: inputs.videos(folder, "people_walking", (1920, 1080), 100, CAMERAS),
-    "shorts": lambda inputs, folder: inputs.videos(folder, "people_walking", (1920, 1080), 12, 10 * CAMERAS),
+    "clip": lambda inputs, folder: inputs.videos(folder, "one_person.h264", (640, 360), 400, 1),
+    "cameras": lambda inputs, folder: inputs.videos(folder, "people_walking.h264", (1920, 1080), 100, CAMERAS),
+    "shorts": lambda inputs, folder: inputs.videos(folder, "people_walking.h264", (1920, 1080), 12, 3 * CAMERAS),
+    "snippets": lambda inputs, folder: inputs.videos(folder, "one_person.mp4", (640, 360), 1, 200),
 }
