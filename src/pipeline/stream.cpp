@@ -48,10 +48,13 @@ class Stream::State {
       throw_failures();
       return std::nullopt;
     }
-    std::optional frame = std::move(frames_.front());
+    Queued first = std::move(frames_.front());
     frames_.pop_front();
-    has_room_.notify_all();
-    return frame;
+    --first.room->taken;
+    lock.unlock();
+    // Waking every source for one place would take the reader longer than its frame does.
+    first.room->has_place.notify_one();
+    return std::move(first.frame);
   }
 
   void close() {
@@ -62,6 +65,16 @@ class Stream::State {
   }
 
  private:
+  /// A share of the queue. Live sources have their own, since files would keep it full.
+  struct Room {
+    std::size_t taken = 0;
+    std::condition_variable has_place;
+  };
+  struct Queued {
+    StreamFrame frame;
+    Room* room;
+  };
+
   StreamOptions with_callbacks(StreamOptions options) {
     if (!options.on_notice) options.on_notice = [](const std::string& /*text*/) {};
     if (options.on_failure) return options;
@@ -87,21 +100,23 @@ class Stream::State {
     const std::lock_guard lock(mutex_);
     is_stopped_ = true;
     frames_.clear();
-    has_room_.notify_all();
+    for (Room* room : {&for_live_, &for_files_}) room->has_place.notify_all();
   }
 
   void hand_over(pipeline::Frame& frame) {
     // A live frame that waits here only grows old.
     const bool is_live = frame.video != nullptr && frame.video->live;
     const std::size_t most = is_live ? job_.sources().sequences : kMostQueuedFrames;
+    Room& room = is_live ? for_live_ : for_files_;
     StreamFrame given{{frame.view, frame.number(), frame.time, frame.duration, frame.owner},
                       frame.item->source(),
                       std::move(frame.results),
                       std::move(frame.counts)};
     std::unique_lock lock(mutex_);
-    has_room_.wait(lock, [&] { return frames_.size() < most || is_stopped_; });
+    room.has_place.wait(lock, [&] { return room.taken < most || is_stopped_; });
     if (is_stopped_) return;
-    frames_.push_back(std::move(given));
+    frames_.push_back({std::move(given), &room});
+    ++room.taken;
     has_news_.notify_all();
   }
 
@@ -129,8 +144,9 @@ class Stream::State {
   const pid_t process_ = getpid();
   std::mutex mutex_;
   std::condition_variable has_news_;
-  std::condition_variable has_room_;
-  std::deque<StreamFrame> frames_;
+  Room for_live_;
+  Room for_files_;
+  std::deque<Queued> frames_;
   std::atomic<bool> is_stopped_ = false;
   bool has_ended_ = false;
   std::exception_ptr error_;

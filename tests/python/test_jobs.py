@@ -7,6 +7,7 @@ import json
 import os
 import runpy
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from squares import DOWN, UP, box, png, square
 
 import frameworks
 import saccade
+from media.stream_servers import motion_jpeg, serving
 from stage_models import colour_finder, mean_colour
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -118,6 +120,22 @@ def test_a_failed_source_raises_after_the_others(detector, walks, tmp_path):
     with pytest.raises(saccade.Error, match=r"bad\.mp4"):
         numbers.extend(frame.number for frame in detector.stream([tmp_path / "bad.mp4", walks[0]]))
     assert numbers == list(range(len(UP)))
+
+
+def test_files_do_not_keep_a_camera_from_a_slow_loop(detector, walks, tmp_path):
+    files = [tmp_path / f"{number}.mp4" for number in range(8)]
+    for file in files:
+        file.hardlink_to(walks[0])
+    Image.fromarray(square(10, 100)).save(jpeg := io.BytesIO(), "jpeg")
+    sources = []
+    with (
+        serving(motion_jpeg(jpeg.getvalue(), 6000, 0.01)) as address,
+        detector.stream([*files, f"http://{address}/"]) as stream,
+    ):
+        while sum(source.endswith(".mp4") for source in sources) < len(files) * len(UP):
+            sources.append(next(stream).source)
+            time.sleep(0.005)
+    assert f"http://{address}/" in sources[len(sources) // 2 : -30]
 
 
 def test_a_stream_may_be_left_early(detector, walks, tmp_path):
