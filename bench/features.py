@@ -27,8 +27,9 @@ from interfaces import Case, Feature, Rate
 ROOT = Path(__file__).resolve().parents[1]
 LEAST_AGREEMENT = 0.85
 """FP16, another decoder and another tracker move results that are near the threshold."""
-LEAST_AGREEMENTS = {"pose": 0.6, "top-down": 0.6, "tiles": 0.6}
-"""For the peers, which stretch the picture, choose people by the box's score alone, or keep the halves at a seam."""
+LEAST_AGREEMENTS = {"pose": 0.6, "top-down": 0.6, "tiles": 0.6, "count": 0.5}
+"""For the peers, which stretch the picture, choose people by the box's score alone, keep the halves at a seam, or have
+no weak boxes that continue a track."""
 
 BOXES = {"score": 0.3, "iou": 0.45}
 """The usual script's."""

@@ -198,11 +198,20 @@ def through_stream(case: Case) -> Iterator[Rate]:
     yield case.steady_rate(frames())
 
 
-def in_batches(case: Case, pictures: list[Any], size: int) -> Frames:
-    named = itertools.cycle(zip(map(str, case.source.files), pictures, strict=False))
-    while True:
+def in_batches(case: Case, pictures: list[Any], size: int) -> Rate:
+    """Only the calls are timed, and not the first. Other interfaces have their results read beside their work."""
+    gc.freeze()
+    named = itertools.cycle(zip((file.name for file in case.source.files), pictures, strict=False))
+    counts: Counts = {}
+    times: list[float] = []
+    while sum(times[1:]) < case.options.seconds:
         names, part = zip(*itertools.islice(named, size), strict=True)
-        yield from zip(names, [len(results.boxes) for results in case.task.batch(part)], strict=True)
+        began = time.perf_counter()
+        found = case.task.batch(part)
+        times.append(time.perf_counter() - began)
+        counts |= {(name, 0): len(results) for name, results in zip(names, found, strict=True)}
+        del found
+    return Rate(size * len(times[1:]) / sum(times[1:]), times[0], counts)
 
 
 def long_list(case: Case) -> int:
@@ -212,7 +221,7 @@ def long_list(case: Case) -> int:
 
 def through_batch(case: Case) -> Iterator[Rate]:
     if case.is_plain_pictures:
-        yield case.steady_rate(in_batches(case, case.source.files, long_list(case)))
+        yield in_batches(case, case.source.files, long_list(case))
 
 
 def through_arrays(case: Case) -> Iterator[Rate]:
@@ -221,8 +230,7 @@ def through_arrays(case: Case) -> Iterator[Rate]:
     if case.is_plain_pictures:
         arrays = [saccade.read_image(file) for file in case.source.files[: case.source.distinct]]
         for size in 32, long_list(case):
-            rate = case.steady_rate(in_batches(case, arrays, size))
-            yield replace(rate, remark=f"{size} in a call")
+            yield replace(in_batches(case, arrays, size), remark=f"{size} in a call")
 
 
 def through_ray(case: Case) -> Iterator[Rate]:

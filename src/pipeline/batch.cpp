@@ -42,11 +42,9 @@ class DecodingBatches::Lanes {
   explicit Lanes(const std::shared_ptr<tasks::Session>& session)
       : room_(2 * session->batch() * lanes_for(*session)), batcher_(session) {}
 
-  void expect(std::size_t pictures, int most_threads) {
-    decoders_.start(static_cast<int>(std::min<std::size_t>(expected_ += pictures, most_threads)));
-  }
-
-  std::future<Results> submit(std::function<media::DecodedFrame()> decode, const Thresholds& thresholds) {
+  std::future<Results> submit(std::function<media::DecodedFrame()> decode, int most_threads,
+                              const Thresholds& thresholds) {
+    decoders_.start(static_cast<int>(std::min<std::size_t>(++submitted_, most_threads)));
     const auto promise = std::make_shared<std::promise<Results>>();
     std::future<Results> future = promise->get_future();
     decoders_.post([this, decode = std::move(decode), thresholds, promise] {
@@ -71,7 +69,7 @@ class DecodingBatches::Lanes {
                     });
   }
 
-  std::atomic<std::size_t> expected_ = 0;
+  std::atomic<std::size_t> submitted_ = 0;
   FairSemaphore room_;  ///< Enough to fill every lane twice. More would only hold pixels.
   Batcher batcher_;
   Workers decoders_;
@@ -87,10 +85,11 @@ std::shared_ptr<DecodingBatches::Lanes> DecodingBatches::lanes_of(const std::sha
 std::vector<Results> DecodingBatches::run(tasks::Session& session, std::size_t count, const Decode& decode, int threads,
                                           const Thresholds& thresholds) {
   const std::shared_ptr<Lanes> lanes = lanes_of(session_for(session, count));
-  lanes->expect(count, threads);
   std::vector<std::future<Results>> futures;
   futures.reserve(count);
-  for (std::size_t k = 0; k < count; ++k) futures.push_back(lanes->submit([&, k] { return decode(k); }, thresholds));
+  for (std::size_t k = 0; k < count; ++k) {
+    futures.push_back(lanes->submit([&, k] { return decode(k); }, threads, thresholds));
+  }
   // All of them even after a failure, since the caller keeps some of the pixels. The last is likely to end last.
   for (const std::future<Results>& future : futures | std::views::reverse) future.wait();
   std::vector<Results> results;
