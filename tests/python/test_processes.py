@@ -125,6 +125,25 @@ def test_a_task_on_the_cpu_serves_a_forked_process(run):
     assert run(program) == f"1 (9, {len(UP)})\n1 True\n"
 
 
+def test_a_fork_just_after_a_run_inherits_no_held_lock(run):
+    """The CPU's threads fall asleep within a millisecond. One fork in 300 would catch them at it."""
+    program = """
+        import random, time
+        random.seed(0)
+        for _ in range(1000):
+            detector(picture)
+            moment = time.perf_counter() + random.uniform(0, 1e-3)
+            while time.perf_counter() < moment:
+                pass
+            if os.fork() == 0:
+                signal.alarm(20)
+                os._exit(len(detector(picture)))
+            assert os.waitstatus_to_exitcode(os.wait()[1]) == 1
+        print("done")
+    """
+    assert run(program) == "done\n"
+
+
 @pytest.mark.parametrize("frames", ["saccade.Video(pipe)", "detector.stream(pipe)"])
 def test_a_signal_ends_a_wait_for_frames(run, frames):
     program = f"""

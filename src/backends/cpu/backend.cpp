@@ -5,6 +5,7 @@
 #include <set>
 #include <tuple>
 
+#include "backends/cpu/forks.hpp"
 #include "backends/cpu/network.hpp"
 #include "backends/cpu/traffic.hpp"
 #include "backends/items.hpp"
@@ -53,6 +54,7 @@ class CpuExecution final : public Execution {
   }
 
   void run(int batch, std::span<const TensorView> inputs, std::span<TensorView> outputs) override try {
+    const WorkOnThreadPool work;
     const RunInTraffic traffic(batch);
     if (batch > network_.description().max_batch) return run_items(batch, inputs, outputs);
     const bool takes_all_cores = on_all_cores_ && traffic.is_calm();
@@ -130,6 +132,7 @@ class CpuProgram final : public Program {
   [[nodiscard]] const Description& description() const override { return description_; }
 
   [[nodiscard]] std::unique_ptr<Execution> create_execution() const override try {
+    const WorkOnThreadPool work;
     return std::make_unique<CpuExecution>(network_, description_, aim_);
   } catch (const ov::Exception& error) {
     fail("cannot make a context on the CPU: {}", cause_of(error));
@@ -150,6 +153,7 @@ std::vector<DeviceStatus> devices() try {
 }
 
 std::unique_ptr<Program> build(const BuildRequest& request) try {
+  const WorkOnThreadPool work;
   return std::make_unique<CpuProgram>(request,
                                       request.max_batch > 1 && (request.is_widened || treats_items_alone(request)));
 } catch (const std::exception& error) {
