@@ -1,15 +1,15 @@
 #include "pipeline/batch.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
-#include <atomic>
 #include <future>
-#include <ranges>
+#include <tuple>
 
 #include "core/error.hpp"
 #include "core/fair_semaphore.hpp"
 #include "core/numeric.hpp"
 #include "core/parallel.hpp"
-#include "core/workers.hpp"
 #include "pipeline/batcher.hpp"
 
 namespace saccade {
@@ -42,24 +42,9 @@ class DecodingBatches::Lanes {
   explicit Lanes(const std::shared_ptr<tasks::Session>& session)
       : room_(2 * session->batch() * lanes_for(*session)), batcher_(session) {}
 
-  std::future<Results> submit(std::function<media::DecodedFrame()> decode, int most_threads,
-                              const Thresholds& thresholds) {
-    decoders_.start(static_cast<int>(std::min<std::size_t>(++submitted_, most_threads)));
+  std::future<Results> submit(media::DecodedFrame pixels, const Thresholds& thresholds) {
     const auto promise = std::make_shared<std::promise<Results>>();
     std::future<Results> future = promise->get_future();
-    decoders_.post([this, decode = std::move(decode), thresholds, promise] {
-      try {
-        infer(decode(), thresholds, promise);
-      } catch (...) {
-        promise->set_exception(std::current_exception());
-      }
-    });
-    return future;
-  }
-
- private:
-  void infer(media::DecodedFrame pixels, const Thresholds& thresholds,
-             const std::shared_ptr<std::promise<Results>>& promise) {
     room_.lock();
     batcher_.submit(std::move(pixels), thresholds,
                     [this, promise](Results found, const std::optional<std::string>& failure) {
@@ -67,13 +52,20 @@ class DecodingBatches::Lanes {
                       failure ? promise->set_exception(std::make_exception_ptr(Error(*failure)))
                               : promise->set_value(std::move(found));
                     });
+    return future;
   }
 
-  std::atomic<std::size_t> submitted_ = 0;
+ private:
   FairSemaphore room_;  ///< Enough to fill every lane twice. More would only hold pixels.
   Batcher batcher_;
-  Workers decoders_;
 };
+
+DecodingBatches::DecodingBatches() : process_(getpid()), decoders_(std::make_unique<Workers>()) {}
+
+DecodingBatches::~DecodingBatches() {
+  // A forked child has none of the threads, which could never be joined.
+  if (getpid() != process_) std::ignore = decoders_.release();
+}
 
 std::shared_ptr<DecodingBatches::Lanes> DecodingBatches::lanes_of(const std::shared_ptr<tasks::Session>& session) {
   const std::lock_guard lock(mutex_);
@@ -85,13 +77,21 @@ std::shared_ptr<DecodingBatches::Lanes> DecodingBatches::lanes_of(const std::sha
 std::vector<Results> DecodingBatches::run(tasks::Session& session, std::size_t count, const Decode& decode, int threads,
                                           const Thresholds& thresholds) {
   const std::shared_ptr<Lanes> lanes = lanes_of(session_for(session, count));
-  std::vector<std::future<Results>> futures;
-  futures.reserve(count);
+  decoders_->start(static_cast<int>(std::min<std::size_t>(count, threads)));
+  std::vector<std::future<void>> submitted;
+  std::vector<std::future<Results>> futures(count);
   for (std::size_t k = 0; k < count; ++k) {
-    futures.push_back(lanes->submit([&, k] { return decode(k); }, threads, thresholds));
+    const auto job =
+        std::make_shared<std::packaged_task<void()>>([&, k] { futures[k] = lanes->submit(decode(k), thresholds); });
+    submitted.push_back(job->get_future());
+    decoders_->post([job] { (*job)(); });
   }
   // All of them even after a failure, since the caller keeps some of the pixels. The last is likely to end last.
-  for (const std::future<Results>& future : futures | std::views::reverse) future.wait();
+  for (std::size_t k = count; k-- > 0;) {
+    submitted[k].wait();
+    if (futures[k].valid()) futures[k].wait();
+  }
+  for (std::future<void>& one : submitted) one.get();
   std::vector<Results> results;
   results.reserve(count);
   for (std::future<Results>& future : futures) results.push_back(future.get());

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <functional>
 #include <map>
 #include <memory>
@@ -7,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "core/workers.hpp"
 #include "media/video/frame.hpp"
 #include "tasks/session.hpp"
 
@@ -17,11 +20,16 @@ namespace saccade::pipeline {
 std::vector<Results> run_all(tasks::Session& session, std::span<const ImageView> pictures,
                              const Thresholds& thresholds);
 
-/// Runs pictures as they are decoded. Calls at the same time share their threads and batches, and no thread outlives
-/// the last of them.
+/// Runs pictures as they are decoded. Calls at the same time share their lanes and batches. The threads that decode
+/// are kept for the next call, since a GPU's decoders need dozens.
 class DecodingBatches {
  public:
   using Decode = std::function<media::DecodedFrame(std::size_t)>;
+
+  DecodingBatches();
+  DecodingBatches(const DecodingBatches&) = delete;
+  DecodingBatches& operator=(const DecodingBatches&) = delete;
+  ~DecodingBatches();
 
   /// Up to so many threads call `decode` for 0 to `count` - 1, once the pictures of earlier calls have begun.
   std::vector<Results> run(tasks::Session& session, std::size_t count, const Decode& decode, int threads,
@@ -34,6 +42,8 @@ class DecodingBatches {
 
   std::mutex mutex_;
   std::map<const tasks::Session*, std::weak_ptr<Lanes>> lanes_;
+  pid_t process_;
+  std::unique_ptr<Workers> decoders_;
 };
 
 }  // namespace saccade::pipeline

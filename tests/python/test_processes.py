@@ -125,6 +125,19 @@ def test_a_task_on_the_cpu_serves_a_forked_process(run):
     assert run(program) == f"1 (9, {len(UP)})\n1 True\n"
 
 
+def test_a_child_can_drop_a_task_that_keeps_threads_for_decoding(run):
+    program = """
+        detector(picture).save(folder + "/a.png")
+        detector.batch([folder + "/a.png"] * 9)
+        if os.fork() == 0:
+            signal.alarm(20)
+            del detector
+            sys.exit()
+        print(os.wait()[1], len(detector.batch([folder + "/a.png"] * 9)))
+    """
+    assert run(program) == "0 9\n"
+
+
 def test_a_fork_just_after_a_run_inherits_no_held_lock(run):
     """The CPU's threads fall asleep within a millisecond. One fork in 300 would catch them at it."""
     program = """
