@@ -49,6 +49,8 @@ THREADED_PROGRAMS := saccade_cli saccade_extension sanitized_python engine_devic
 THREADED_TESTS := tests/pipeline tests/cli/test_openpose.py tests/engine/test_engine_api.py::test_contexts \
   tests/media/test_display.py tests/media/test_gpu_pictures.py tests/media/test_live_video.py \
   tests/ops/test_nms.py::test_threads_share_a_large_batch_on_the_cpu \
+  tests/python/test_jobs.py::test_a_batch_of_every_kind_of_picture \
+  tests/python/test_jobs.py::test_files_do_not_keep_a_camera_from_a_slow_loop \
   tests/python/test_python_api.py::test_threads_share_an_engine_and_a_task
 SOURCE_FOLDERS := $(wildcard bench cli examples include plugins python src tests tools)
 FORMAT_CPP := find $(SOURCE_FOLDERS) -regex '.*\.\(cpp\|hpp\|cuh\|h\)' | xargs $(CLANG_FORMAT)
