@@ -1,10 +1,7 @@
 #include "pipeline/batch.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <future>
-#include <tuple>
 
 #include "core/error.hpp"
 #include "core/fair_semaphore.hpp"
@@ -60,11 +57,10 @@ class DecodingBatches::Lanes {
   Batcher batcher_;
 };
 
-DecodingBatches::DecodingBatches() : process_(getpid()), decoders_(std::make_unique<Workers>()) {}
-
-DecodingBatches::~DecodingBatches() {
-  // A forked child has none of the threads, which could never be joined.
-  if (getpid() != process_) std::ignore = decoders_.release();
+Workers& DecodingBatches::decoders() {
+  const std::lock_guard lock(mutex_);
+  if (!decoders_) decoders_.emplace("the task", std::make_unique<Workers>());
+  return **decoders_;
 }
 
 std::shared_ptr<DecodingBatches::Lanes> DecodingBatches::lanes_of(const std::shared_ptr<tasks::Session>& session) {
@@ -77,14 +73,15 @@ std::shared_ptr<DecodingBatches::Lanes> DecodingBatches::lanes_of(const std::sha
 std::vector<Results> DecodingBatches::run(tasks::Session& session, std::size_t count, const Decode& decode, int threads,
                                           const Thresholds& thresholds) {
   const std::shared_ptr<Lanes> lanes = lanes_of(session_for(session, count));
-  decoders_->start(static_cast<int>(std::min<std::size_t>(count, threads)));
+  Workers& workers = decoders();
+  workers.start(static_cast<int>(std::min<std::size_t>(count, threads)));
   std::vector<std::future<void>> submitted;
   std::vector<std::future<Results>> futures(count);
   for (std::size_t k = 0; k < count; ++k) {
     const auto job =
         std::make_shared<std::packaged_task<void()>>([&, k] { futures[k] = lanes->submit(decode(k), thresholds); });
     submitted.push_back(job->get_future());
-    decoders_->post([job] { (*job)(); });
+    workers.post([job] { (*job)(); });
   }
   // All of them even after a failure, since the caller keeps some of the pixels. The last is likely to end last.
   for (std::size_t k = count; k-- > 0;) {

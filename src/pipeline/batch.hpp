@@ -1,14 +1,14 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "core/process_bound.hpp"
 #include "core/workers.hpp"
 #include "media/video/frame.hpp"
 #include "tasks/session.hpp"
@@ -26,11 +26,6 @@ class DecodingBatches {
  public:
   using Decode = std::function<media::DecodedFrame(std::size_t)>;
 
-  DecodingBatches();
-  DecodingBatches(const DecodingBatches&) = delete;
-  DecodingBatches& operator=(const DecodingBatches&) = delete;
-  ~DecodingBatches();
-
   /// Up to so many threads call `decode` for 0 to `count` - 1, once the pictures of earlier calls have begun.
   std::vector<Results> run(tasks::Session& session, std::size_t count, const Decode& decode, int threads,
                            const Thresholds& thresholds);
@@ -39,11 +34,11 @@ class DecodingBatches {
   class Lanes;
 
   std::shared_ptr<Lanes> lanes_of(const std::shared_ptr<tasks::Session>& session);
+  Workers& decoders();
 
   std::mutex mutex_;
   std::map<const tasks::Session*, std::weak_ptr<Lanes>> lanes_;
-  pid_t process_;
-  std::unique_ptr<Workers> decoders_;
+  std::optional<ProcessBound<Workers>> decoders_;  ///< Made on first use, which may be in a forked child.
 };
 
 }  // namespace saccade::pipeline

@@ -138,6 +138,19 @@ def test_a_child_can_drop_a_task_that_keeps_threads_for_decoding(run):
     assert run(program) == "0 9\n"
 
 
+def test_a_child_can_be_the_first_to_decode_a_batch(run):
+    program = """
+        detector(picture).save(folder + "/a.png")
+        if os.fork() == 0:
+            signal.alarm(20)
+            print(len(detector.batch([folder + "/a.png"] * 9)), flush=True)
+            del detector
+            sys.exit()
+        print(os.wait()[1])
+    """
+    assert run(program) == "9\n0\n"
+
+
 def test_a_fork_just_after_a_run_inherits_no_held_lock(run):
     """The CPU's threads fall asleep within a millisecond. One fork in 300 would catch them at it."""
     program = """
