@@ -1,14 +1,12 @@
 // A job on a thread of its own, whose frames a reader pulls from a queue.
 #include "pipeline/stream.hpp"
 
-#include <unistd.h>
-
 #include <condition_variable>
 #include <deque>
 #include <thread>
-#include <tuple>
 
 #include "core/error.hpp"
+#include "core/process_bound.hpp"
 #include "core/trace.hpp"
 #include "pipeline/job.hpp"
 
@@ -20,9 +18,10 @@ constexpr std::size_t kMostQueuedFrames = 16;
 
 }  // namespace
 
-class Stream::State {
+class RunningJob {
  public:
-  State(std::shared_ptr<tasks::Session> session, const std::vector<std::string>& sources, const StreamOptions& options)
+  RunningJob(std::shared_ptr<tasks::Session> session, const std::vector<std::string>& sources,
+             const StreamOptions& options)
       : session_(std::move(session)),
         files_(options.overwrite, options.on_notice),
         job_(session_->task(), sources, with_callbacks(options), files_) {
@@ -31,10 +30,7 @@ class Stream::State {
     thread_ = std::jthread([this] { run(); });
   }
 
-  ~State() { stop(); }
-
-  /// A forked child has none of the stream's threads.
-  [[nodiscard]] bool is_inherited() const { return getpid() != process_; }
+  ~RunningJob() { stop(); }
 
   bool wait(std::chrono::duration<double> timeout) {
     std::unique_lock lock(mutex_);
@@ -141,7 +137,6 @@ class Stream::State {
     has_news_.notify_all();
   }
 
-  const pid_t process_ = getpid();
   std::mutex mutex_;
   std::condition_variable has_news_;
   Room for_live_;
@@ -159,31 +154,18 @@ class Stream::State {
   std::jthread thread_;
 };
 
-namespace {
-
-Stream::State& usable(const std::unique_ptr<Stream::State>& state) {
-  if (state->is_inherited()) fail("a stream cannot be used after a fork: start it in the process that reads it");
-  return *state;
-}
-
-}  // namespace
+class Stream::State : public ProcessBound<RunningJob> {
+  using ProcessBound::ProcessBound;
+};
 
 Stream::Stream(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Stream::Stream(Stream&&) noexcept = default;
+Stream& Stream::operator=(Stream&&) noexcept = default;
+Stream::~Stream() = default;
 
-Stream& Stream::operator=(Stream&& other) noexcept {
-  std::swap(state_, other.state_);
-  return *this;
-}
-
-Stream::~Stream() {
-  // Its threads could never be joined.
-  if (state_ && state_->is_inherited()) std::ignore = state_.release();
-}
-
-std::optional<StreamFrame> Stream::read() { return usable(state_).read(); }
-bool Stream::wait(std::chrono::duration<double> timeout) { return usable(state_).wait(timeout); }
-void Stream::close() { usable(state_).close(); }
+std::optional<StreamFrame> Stream::read() { return (*state_)->read(); }
+bool Stream::wait(std::chrono::duration<double> timeout) { return (*state_)->wait(timeout); }
+void Stream::close() { (*state_)->close(); }
 
 Stream TaskBase::stream(const std::vector<std::string>& sources) const { return stream(sources, {}); }
 
@@ -193,7 +175,8 @@ Stream TaskBase::stream(const std::vector<std::string>& sources, const StreamOpt
 
 Stream pipeline::stream_of(std::shared_ptr<tasks::Session> session, const std::vector<std::string>& sources,
                            const StreamOptions& options) {
-  return Stream(std::make_unique<Stream::State>(std::move(session), sources, options));
+  auto job = std::make_unique<RunningJob>(std::move(session), sources, options);
+  return Stream(std::make_unique<Stream::State>("the stream", std::move(job)));
 }
 
 }  // namespace saccade
