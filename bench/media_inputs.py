@@ -95,5 +95,7 @@ MAKERS: dict[str, Callable[[Inputs, Path], Source]] = {
     "clip": lambda inputs, folder: inputs.videos(folder, "one_person.h264", (640, 360), 400, 1),
     "cameras": lambda inputs, folder: inputs.videos(folder, "people_walking.h264", (1920, 1080), 100, CAMERAS),
     "shorts": lambda inputs, folder: inputs.videos(folder, "people_walking.h264", (1920, 1080), 12, 3 * CAMERAS),
-    "snippets": lambda inputs, folder: inputs.videos(folder, "one_person.mp4", (640, 360), 1, 200),
+    "snippets": lambda inputs, folder: inputs.videos(
+        folder, "one_person.mp4", (640, 360), 1, max(200 // inputs.shortening, CAMERAS + 1)
+    ),
 }
