@@ -1,6 +1,7 @@
 // A job on a thread of its own, whose frames a reader pulls from a queue.
 #include "pipeline/stream.hpp"
 
+#include <algorithm>
 #include <condition_variable>
 #include <deque>
 #include <thread>
@@ -13,8 +14,14 @@
 namespace saccade {
 namespace {
 
-/// Enough that a reader is not woken for each frame of a batch.
-constexpr std::size_t kMostQueuedFrames = 16;
+/// Where decoders take all the cores, the reader waits milliseconds for one, and the sources must go on meanwhile.
+constexpr std::size_t kPlacesForFiles = 64;
+
+/// Large frames come more slowly and hold more memory, so from 1080p up only 16 are queued.
+std::size_t places_for(const ImageView& frame) {
+  constexpr std::size_t kPixelsInPlace = std::size_t{960} * 540;
+  return std::clamp<std::size_t>(static_cast<std::size_t>(frame.width) * frame.height / kPixelsInPlace, 1, 4);
+}
 
 }  // namespace
 
@@ -46,10 +53,14 @@ class RunningJob {
     }
     Queued first = std::move(frames_.front());
     frames_.pop_front();
-    --first.room->taken;
+    const std::size_t taken = first.room->taken -= first.places;
     lock.unlock();
-    // Waking every source for one place would take the reader longer than its frame does.
-    first.room->has_place.notify_one();
+    if (first.room == &for_live_) {
+      for_live_.has_place.notify_one();
+    } else if (taken <= kPlacesForFiles / 2 && taken + first.places > kPlacesForFiles / 2) {
+      // Waking a file for each place would take the reader about as long as its frame does.
+      for_files_.has_place.notify_all();
+    }
     return std::move(first.frame);
   }
 
@@ -69,6 +80,7 @@ class RunningJob {
   struct Queued {
     StreamFrame frame;
     Room* room;
+    std::size_t places;
   };
 
   StreamOptions with_callbacks(StreamOptions options) {
@@ -102,7 +114,8 @@ class RunningJob {
   void hand_over(pipeline::Frame& frame) {
     // A live frame that waits here only grows old.
     const bool is_live = frame.video != nullptr && frame.video->live;
-    const std::size_t most = is_live ? job_.sources().sequences : kMostQueuedFrames;
+    const std::size_t most = is_live ? job_.sources().sequences : kPlacesForFiles;
+    const std::size_t places = is_live ? 1 : places_for(frame.view);
     Room& room = is_live ? for_live_ : for_files_;
     StreamFrame given{{frame.view, frame.number(), frame.time, frame.duration, frame.owner},
                       frame.item->source(),
@@ -111,8 +124,8 @@ class RunningJob {
     std::unique_lock lock(mutex_);
     room.has_place.wait(lock, [&] { return room.taken < most || is_stopped_; });
     if (is_stopped_) return;
-    frames_.push_back({std::move(given), &room});
-    ++room.taken;
+    frames_.push_back({std::move(given), &room, places});
+    room.taken += places;
     has_news_.notify_all();
   }
 

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <latch>
+#include <map>
 #include <thread>
 #include <tuple>
 
@@ -45,6 +46,15 @@ TEST(Stream, GivesEveryFrameInOrderWithItsPixelsAndCounts) {
   EXPECT_EQ(frames.front().counts[0].out, 0);
   EXPECT_EQ(frames.back().counts[0].out, 1);
   EXPECT_EQ(lines, lines_in("all.json"));
+}
+
+TEST(Stream, GivesASlowReaderEveryFrameOfSmallAndLargeVideos) {
+  std::map<std::string, int> counts;
+  for (const StreamFrame& frame : detector().stream({"large.y4m", "long.y4m", "a.y4m"})) {
+    EXPECT_EQ(frame.number, counts[frame.source]++);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  EXPECT_EQ(counts, (std::map<std::string, int>{{"large.y4m", 30}, {"long.y4m", 500}, {"a.y4m", 32}}));
 }
 
 TEST(Stream, TakesThresholds) {

@@ -76,6 +76,7 @@ def test_camera_runs_until_it_is_stopped(build_dir, detector):
 def test_the_stream_and_the_batcher(run_program, tmp_path, device):
     walk(tmp_path / "a.y4m", [(30, y) for y in range(14, 46)])
     walk(tmp_path / "long.y4m", [(30, 20)] * 500)
+    walk(tmp_path / "large.y4m", [(700, 500)] * 30, (1480, 1110))
     picture(tmp_path / "a.png", 0, (64, 48))
     square_detector(tmp_path / "m.onnx")
     run_program("stream_checks", cwd=tmp_path, env=device.env | {"DEVICE": device.name})
