@@ -17,6 +17,8 @@ saccade_module(media
     pictures/image_file.cpp
     pictures/jpeg.cpp
     pictures/jpeg_scan.cpp
+    pictures/jpeg_steps.cpp
+    pictures/jpeg_walk.cpp
     pictures/orientation.cpp
     pictures/png.cpp
     pictures/samples.cpp
@@ -27,7 +29,8 @@ saccade_module(media
   USES saccade_core saccade_gpu saccade_ops JPEG::JPEG PNG::PNG Freetype::Freetype ${EXIF_LIBRARY} ${CMAKE_DL_LIBS})
 target_compile_options(saccade_media PRIVATE -fno-math-errno)
 # Their loops run for each code or pixel, in any kind of build.
-set_source_files_properties(drawing/canvas.cpp drawing/mask.cpp pictures/jpeg_scan.cpp PROPERTIES
+set_source_files_properties(drawing/canvas.cpp drawing/mask.cpp pictures/jpeg_steps.cpp pictures/jpeg_walk.cpp
+  PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O3)
 saccade_embed(saccade_media saccade_font_files ${SACCADE_FONT})
 saccade_embed(saccade_media media_kernel_files

@@ -78,11 +78,35 @@ def test_a_failure_leaves_software(read_all, emulator_env, failure, decoded):
     assert line.startswith("decoding JPEG in software: ")
 
 
+def seeded_jpegs(rng, count):
+    """A walker that starts amid flat or striped blocks may never fall in with the true codes."""
+    for _ in range(count):
+        pixels = np.array(PHOTO.resize((rng.choice([8, 9, 101, 400]), rng.choice([8, 17, 75, 300]))))
+        if rng.random() < 0.4:
+            pixels[rng.choice([0, len(pixels) // 3]) :] = rng.choice(
+                [0, 128, np.arange(pixels.shape[1])[:, None] % 2 * 255]
+            )
+        yield encoded(
+            "JPEG",
+            Image.fromarray(pixels).convert(rng.choice(["L", "RGB", "RGB"])),
+            quality=rng.choice([5, 50, 75, 95, 100]),
+            subsampling=rng.randrange(3),
+            optimize=rng.random() < 0.3,
+            restart_marker_blocks=rng.choice([0, 0, 0, 1, 5, 200]),
+        )
+
+
+def test_the_engines_get_every_whole_file(run_program, emulator_env, tmp_path):
+    for index, content in enumerate(seeded_jpegs(random.Random(0), 200)):
+        (tmp_path / f"{index}.jpg").write_bytes(content)
+    result = run_program("reader_driver", 0, 1, "", *sorted(tmp_path.iterdir()), env=emulator_env)
+    assert json.loads(result.stdout)["on_gpu"] == [1] * 200
+
+
 def test_the_engines_get_no_file_that_libjpeg_would_refuse(run_program, emulator_env, tmp_path):
     rng = random.Random(0)
-    originals = [JPEG, encoded("JPEG", optimize=True, subsampling=1), encoded("JPEG", restart_marker_blocks=5)]
-    for index in range(300):
-        content = bytearray(rng.choice(originals))
+    for index, original in enumerate(seeded_jpegs(rng, 600)):
+        content = bytearray(original)
         content[rng.randrange(len(content))] ^= 1 << rng.randrange(8)
         (tmp_path / f"{index}.jpg").write_bytes(content)
     files = sorted(tmp_path.iterdir())
