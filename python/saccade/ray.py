@@ -45,6 +45,9 @@ _BLOCKS_PER_ACTOR = 4
 _VIDEOS_PER_GPU = 12
 # Ray takes some milliseconds over a block.
 _PICTURES_PER_BLOCK = 1024
+# A video of fewer bytes is a clip, which is over too soon to repay a block and a stream of its own.
+_CLIP_BYTES = 4 << 20
+_CLIPS_PER_BLOCK = 8
 
 _TASKS = Classifier, Detector, Pose
 _PLACE = [("frame", pa.int64()), ("time", pa.float64()), ("width", pa.int32()), ("height", pa.int32())]
@@ -154,6 +157,23 @@ class _Worker:
         return [_Row(source, 0, 0.0, results) for (source, _), results in zip(inputs, found, strict=True)]
 
     def _rows_of_videos(self, inputs: Iterator[tuple[int, _Cells]]) -> Iterator[_Row]:
+        for are_clips, alike in itertools.groupby(inputs, lambda numbered: _holds_clip(numbered[1])):
+            while some := list(itertools.islice(alike, _CLIPS_PER_BLOCK if are_clips else 1)):
+                yield from self._stream_together(some) if len(some) > 1 else self._stream_each(some)
+
+    def _stream_together(self, inputs: list[tuple[int, _Cells]]) -> Iterator[_Row]:
+        """Their frames share batches, and are put back in order. If one is bad, each runs again alone."""
+        try:
+            with contextlib.ExitStack() as kept:
+                files = {source: kept.enter_context(_video_in(cells)) for source, cells in inputs}
+                found: dict[str, list[tuple[int, float, Results[Any]]]] = {file: [] for file in files.values()}
+                for frame in kept.enter_context(self._task.stream(list(found), track=self._track)):
+                    found[frame.source].append((frame.number, frame.time, frame.results))
+        except Error:
+            return self._stream_each(inputs)
+        return (_Row(source, *frame) for source, file in files.items() for frame in found[file])
+
+    def _stream_each(self, inputs: list[tuple[int, _Cells]]) -> Iterator[_Row]:
         for source, cells in inputs:
             try:
                 with _video_in(cells) as file, self._task.stream(file, track=self._track) as frames:
@@ -180,8 +200,20 @@ def _is_video(cells: _Cells) -> bool:
     return "image" not in cells and "path" in cells and _names_video(_name_like(cells))
 
 
+def _path_in(cells: _Cells) -> str:
+    return os.fsdecode(cells[_RAW_PATH if _RAW_PATH in cells else "path"])
+
+
+def _is_clip(video: _Path) -> bool:
+    return os.path.isfile(video) and os.path.getsize(video) < _CLIP_BYTES
+
+
+def _holds_clip(cells: _Cells) -> bool:
+    return len(cells["bytes"].as_buffer()) < _CLIP_BYTES if "bytes" in cells else _is_clip(_path_in(cells))
+
+
 def _file_in(cells: _Cells) -> str:
-    path = os.fsdecode(cells[_RAW_PATH if _RAW_PATH in cells else "path"])
+    path = _path_in(cells)
     # A camera, a pipe or a stream cannot be read again after a failure.
     if not os.path.isfile(path):
         raise Error(f"cannot read {_as_text(path)}: there is no such file on the actor's machine")
@@ -236,21 +268,24 @@ def _files_in(inputs: _Path | Iterable[_Path]) -> Iterator[Path]:
 
 
 def _dataset_of(inputs: _Path | Iterable[_Path]) -> tuple[ray.data.Dataset, int]:
-    """With the number of videos in it. Its blocks are packed."""
+    """With the number of videos in it that are no clips. Its blocks are packed."""
     paths = list(dict.fromkeys(_files_in(inputs)))
     if not any(map(os.path.isfile, paths)):
         raise Error(f"there is no file {_as_text(paths[0])}" if paths else "the inputs hold no pictures or videos")
-    # Ray shares out and replays whole blocks. Videos come first, so that each gets its own as far as that is practical.
+    # Ray shares out and replays whole blocks. Long videos come first, so that each gets its own as far as is practical.
     videos = [path for path in paths if _core.names_video(path)]
-    paths = videos + [path for path in paths if not _core.names_video(path)]
-    count = min(len(paths), max(len(videos), len(paths) // _PICTURES_PER_BLOCK, 16), 4096)
+    clips = dict.fromkeys(filter(_is_clip, videos))
+    long = [path for path in videos if path not in clips]
+    paths = [*long, *clips, *(path for path in paths if not _core.names_video(path))]
+    for_videos = len(long) + math.ceil(len(clips) / _CLIPS_PER_BLOCK)
+    count = min(len(paths), max(for_videos, len(paths) // _PICTURES_PER_BLOCK, 16), 4096)
     blocks = [paths[first::count] for first in range(count)]
     tables = (pa.table({"path": [*map(_as_text, block)], _RAW_PATH: [*map(os.fsencode, block)]}) for block in blocks)
     dataset = ray.data.from_arrow([*map(_packed, tables)])
     # A block's results then leave the actor whole or not at all. Ray would cut them by their size, and a replay on
     # another GPU, which rounds otherwise, could cut them elsewhere and so lose or double rows.
     dataset.context.target_max_block_size = None
-    return dataset, len(videos)
+    return dataset, len(long)
 
 
 def apply(

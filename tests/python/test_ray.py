@@ -151,6 +151,29 @@ def test_a_killed_actor_loses_and_doubles_no_row(tmp_path):
     ]
 
 
+def test_clips_in_one_stream_give_the_rows_that_each_gives_alone(tmp_path):
+    model = small_models.brightness_detector(tmp_path / "detector.onnx")
+    clips = [write_video(tmp_path / f"{frames}.avi", frames) for frames in range(20, 31)]
+    (tmp_path / "cut.avi").write_bytes(clips[0].read_bytes()[:-16000])
+    clips = [*clips[:3], clips[0], *clips[3:], tmp_path / "cut.avi"]
+    files = [
+        {"key": key, "path": str(clip), "bytes": clip.read_bytes() if key in (1, 2, 10) else None}
+        for key, clip in enumerate(clips)
+    ]
+
+    with cluster(tmp_path, 0, {}) as ray:
+        together, alone = (
+            saccade.ray.apply(
+                saccade.Detector, ray.data.from_items(files, override_num_blocks=blocks), model=model, track=True
+            ).take_all()
+            for blocks in (1, len(files))
+        )
+
+    assert together == sorted(alone, key=lambda row: row["key"])
+    assert [row["key"] for row in together if row["error"]] == [len(clips) - 1]
+    assert sum(row["key"] < len(clips) - 1 for row in together) == sum(int(clip.stem) for clip in clips[:-1])
+
+
 def test_data_sets_on_gpu_actors(tmp_path, cuda_env):
     model = small_models.colour_classifier(tmp_path / "classifier.onnx")
     own = onnx.load(model)
