@@ -15,7 +15,7 @@ namespace {
 /// Whether a JPEG is for cores that the engines leave idle. The two round differently, so this goes by the file alone,
 /// and never by which happens to be free.
 bool is_for_the_cores(std::string_view bytes, int cores) {
-  // Measured on Hopper: with 16 cores, checking the files leaves so little that a share gains nothing.
+  // They check the files, run the lanes and serve requests. Sharing them would lengthen every wait.
   constexpr int kCoresThatFeedTheEngines = 16;
   constexpr int kCoresAsFastAsTheEngines = 50;
   const std::uint64_t spare = std::max(cores - kCoresThatFeedTheEngines, 0);

@@ -41,6 +41,12 @@ def test_plain_files_come_out_upright_on_the_gpu(read_all, cuda_env):
     assert read_all(files, cuda_env) == (list(files), [])
 
 
+def test_large_pictures_of_any_shape_among_small_ones(read_all, cuda_env):
+    sizes = (64, 48), (1500, 1000), (16000, 90), (90, 16000), (4032, 3024), (80, 60)
+    files = {f"{width}x{height}": encoded("JPEG", PHOTO.resize((width, height))) for width, height in sizes}
+    assert read_all(files, cuda_env) == (list(files), [])
+
+
 def test_software_decodes_the_rest_without_a_word(read_all, cuda_env):
     chroma_411 = cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_411
     files = {

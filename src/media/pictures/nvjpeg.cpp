@@ -5,6 +5,7 @@
 #include <nvjpeg.h>
 
 #include <algorithm>
+#include <cmath>
 #include <condition_variable>
 #include <deque>
 #include <list>
@@ -57,6 +58,7 @@ struct Request {
   const unsigned char* bytes;
   std::size_t size;
   nvjpegImage_t destination;
+  std::int64_t pixels;
   std::optional<gpu::Launch> turning;
   nvjpegStatus_t status = NVJPEG_STATUS_JPEG_NOT_SUPPORTED;
   bool is_over = false;
@@ -69,6 +71,8 @@ struct Request {
 constexpr int kBatchDecoders = 3;
 /// Two rounds of Hopper's seven engines. A larger batch is no quicker for each picture, and its first ones wait longer.
 constexpr int kLargestBatch = 14;
+/// One round of a phone's photographs. It bounds a decoder's memory.
+constexpr std::int64_t kMostPixelsInBatch = 90'000'000;
 
 /// For one thread at a time. The GPU must be current.
 class BatchDecoder {
@@ -80,21 +84,33 @@ class BatchDecoder {
     nvjpegJpegStream_t header = nullptr;
     SACCADE_NVJPEG_CALL(nvjpegJpegStreamCreate, library, &header);
     header_.reset(header);
-    // This makes the state keep its memory in a pool. That grows at need, but stalls a batch for 10 ms each time.
-    constexpr int kUsualSide = 640;
-    SACCADE_NVJPEG_CALL(nvjpegDecodeBatchedPreAllocate, library, state, kLargestBatch, kUsualSide, kUsualSide,
-                        NVJPEG_CSS_444, NVJPEG_OUTPUT_RGBI);
+    constexpr int kUsualPixels = 640 * 640;
+    make_room_for(kUsualPixels);
   }
 
   void decode(std::vector<Request*> batch) {
     stream_->device().make_current();
     std::erase_if(batch, [&](const Request* request) { return !takes(*request); });
+    for (const Request* request : batch) make_room_for(request->pixels);
     if (batch.empty() || decode_together(batch) || batch.size() == 1) return;
     // Where a picture is decoded must not depend on its neighbours.
     for (Request* request : batch) decode_together(std::span(&request, 1));
   }
 
  private:
+  /// For a whole batch of such pictures. The state's pool would also grow by itself, but a little with each larger
+  /// batch, and stall the GPU for 10 ms or more each time.
+  void make_room_for(std::int64_t pixels) {
+    const std::int64_t needed = std::min(kLargestBatch * pixels, kMostPixelsInBatch);
+    if (needed <= room_for_pixels_) return;
+    // With some to spare, since the pictures of a folder seldom have just one size.
+    room_for_pixels_ = needed + needed / 4;
+    const auto count = static_cast<int>(std::max<std::int64_t>(needed / pixels, 1));
+    const auto side = static_cast<int>(std::sqrt(static_cast<double>(room_for_pixels_) / count));
+    SACCADE_NVJPEG_CALL(nvjpegDecodeBatchedPreAllocate, library_, state_.get(), count, side, side, NVJPEG_CSS_444,
+                        NVJPEG_OUTPUT_RGBI);
+  }
+
   bool takes(const Request& request) {
     int objection = 1;
     return nvjpeg().nvjpegJpegStreamParseHeader(library_, request.bytes, request.size, header_.get()) ==
@@ -131,6 +147,7 @@ class BatchDecoder {
   }
 
   nvjpegHandle_t library_;
+  std::int64_t room_for_pixels_ = 0;
   gpu::UrgentStream stream_;
   Owned<nvjpegJpegState> state_{nullptr, nvjpeg().nvjpegJpegStateDestroy};
   Owned<nvjpegJpegStream> header_{nullptr, nvjpeg().nvjpegJpegStreamDestroy};
@@ -152,8 +169,10 @@ class NvjpegEngines final : public JpegEngines {
     auto* const to = reinterpret_cast<unsigned char*>(upright.get());
     const int width = jpeg.turn.transpose ? jpeg.height : jpeg.width;
     const int height = jpeg.turn.transpose ? jpeg.width : jpeg.height;
-    Request request{
-        reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), {{from}, {std::size_t{3} * jpeg.width}}};
+    Request request{reinterpret_cast<const unsigned char*>(bytes.data()),
+                    bytes.size(),
+                    {{from}, {std::size_t{3} * jpeg.width}},
+                    std::int64_t{jpeg.width} * jpeg.height};
     // Not nvJPEG's own turning, whose direction depends on its version.
     if (to != from)
       request.turning = kernels_.rgb({walk_of(from, 3, 3 * jpeg.width, width, height, jpeg.turn), to, width}, height);
@@ -177,10 +196,18 @@ class NvjpegEngines final : public JpegEngines {
     if (request.error) std::rethrow_exception(request.error);
   }
 
+  std::vector<Request*> take_batch() {
+    std::vector<Request*> batch;
+    for (std::int64_t pixels = 0; !waiting_.empty() && batch.size() < kLargestBatch; waiting_.pop_front()) {
+      pixels += waiting_.front()->pixels;
+      if (pixels > kMostPixelsInBatch && !batch.empty()) break;
+      batch.push_back(waiting_.front());
+    }
+    return batch;
+  }
+
   void run_batch(std::unique_lock<std::mutex>& lock) {
-    const auto end = waiting_.begin() + std::min<std::ptrdiff_t>(std::ssize(waiting_), kLargestBatch);
-    const std::vector<Request*> batch(waiting_.begin(), end);
-    waiting_.erase(waiting_.begin(), end);
+    const std::vector<Request*> batch = take_batch();
     std::list<BatchDecoder> decoder;
     decoder.splice(decoder.end(), idle_, idle_.begin());
     wake_next_leader();
