@@ -203,3 +203,29 @@ def test_layers_stay_in_floats_while_the_engine_is_slower(saccade, emulator_env,
     assert 1 <= report["quantised_layers"] <= 2
     assert {layer["reason"] for layer in report["float_layers"]} == {"faster in floats"}
     assert build("for others.onnx", seed)["quantised_layers"] == 4
+
+
+def test_the_engine_itself_must_agree_where_its_floats_are_coarser(saccade, cuda_env, tmp_path):
+    """The stem's results lie around 100, where FP16 has steps of a sixteenth. The search runs in FP32."""
+    m = Maker()
+    stem = m.Conv(m.input(1, 8, 4, 4), m.normal(WIDTH, 8, 1, 1) / 3, np.full(WIDTH, 100, np.float32))
+    x = m.Sub(m.MaxPool(stem, kernel_shape=[3, 3], pads=[1] * 4), np.float32(101))
+    for _ in range(4):
+        x = conv(m, m.Tanh(x), WIDTH, WIDTH)
+    model, samples = save_with_samples(tmp_path, m.model(x), 12)
+
+    def build(device, agreement, name="model.engine", **options):
+        flags = "--precision", "int8", "--calibration", samples, "--agreement", agreement, "--device", device, "--json"
+        return saccade("build", model, "-o", tmp_path / name, *flags, env=cuda_env, **options)
+
+    # For other runtimes, no layer stays in floats for its speed.
+    simulated, real = (
+        json.loads(build(device, 0, f"{device}.onnx").stdout)["calibration"] for device in ("cpu", "cuda")
+    )
+    wanted = real["agreement"] + 0.001
+    assert wanted < simulated["agreement"]
+    report = json.loads(build("cuda", wanted, "more.onnx").stdout)["calibration"]
+    assert report["agreement"] >= wanted
+    assert 0 < report["quantised_layers"] < real["quantised_layers"]
+    assert "even in floats there" in build("cuda", simulated["agreement"] - 0.001, status=1).stderr
+    assert not (tmp_path / "model.engine").exists()

@@ -2,6 +2,7 @@
 
 #include <future>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "backends/table.hpp"
 #include "core/files.hpp"
@@ -34,9 +35,10 @@ void check_options(const BuildOptions& options) {
   }
 }
 
-struct TimedEngine {
+struct MeasuredEngine {
   engine::TunedEngine tuned;
   double microseconds;
+  double agreement;
 };
 
 class Build {
@@ -87,13 +89,15 @@ class Build {
                                    progress_);
     progress_("building in floats, to compare", 0, 0);
     ProgramPointer in_floats = tuning.get();
-    TimedEngine best = build_timed(calibration);
-    const backends::Description& built = best.tuned.program()->description();
-    if (in_floats->description().device != built.device) in_floats = program_in_floats(built.device);
+    MeasuredEngine best = build_measured(calibration);
+    const std::string device = best.tuned.program()->description().device;
+    if (in_floats->description().device != device) in_floats = program_in_floats(device);
+    quantise_less_until_agreed(calibration, best, in_floats);
     const double float_microseconds = microseconds_of(in_floats);
     if (in_floats->records() && !is_for_others())
       quantise_less_while_slower(calibration, best, *in_floats, float_microseconds);
-    CalibrationReport measured = calibration.report(best.tuned.program());
+    CalibrationReport measured = calibration.report();
+    measured.agreement = best.agreement;
     measured.microseconds = best.microseconds;
     measured.float_microseconds = float_microseconds;
     measured.float_precision = in_floats->description().precision;
@@ -102,8 +106,29 @@ class Build {
     return report;
   }
 
-  /// `best` is the engine of `calibration`, before and after.
-  void quantise_less_while_slower(tasks::Calibration& calibration, TimedEngine& best,
+  /// The search only simulates the engine, whose floats may be narrower and round to other codes. `best` is the engine
+  /// of `calibration`, before and after.
+  void quantise_less_until_agreed(tasks::Calibration& calibration, MeasuredEngine& best,
+                                  const ProgramPointer& in_floats) const {
+    const double wanted = calibration.wanted_agreement();
+    if (best.agreement >= wanted) return;
+    if (const double most = calibration.agreement_of(in_floats, "measuring the floats"); most < wanted) {
+      fail(
+          "{} cannot be quantised for {}: even in floats there, its results agree with FP32's by {:.4g}%, which is "
+          "less than {:.4g}% (--agreement)",
+          file_.path().string(), in_floats->description().device, 100 * most, 100 * wanted);
+    }
+    // Each round costs a build, so the steps grow.
+    constexpr double kFirstShare = 0.125;
+    constexpr double kLargestShare = 0.5;
+    for (double share = kFirstShare; best.agreement < wanted;) {
+      calibration.keep_more_in_floats(std::exchange(share, std::min(2 * share, kLargestShare)));
+      best = build_measured(calibration);
+    }
+  }
+
+  /// `best` is as above.
+  void quantise_less_while_slower(tasks::Calibration& calibration, MeasuredEngine& best,
                                   const backends::Program& in_floats, double float_microseconds) const {
     // Two builds of one model differ by this much.
     constexpr double kNoise = 1.01;
@@ -112,7 +137,8 @@ class Build {
     const auto float_times = engine::time_by_layer(in_floats);
     for (tasks::Calibration fewer = calibration;
          best.microseconds > kNoise * float_microseconds && fewer.keep_in_floats(quantised_times, float_times);) {
-      if (TimedEngine other = build_timed(fewer); other.microseconds < best.microseconds) {
+      MeasuredEngine other = build_measured(fewer);
+      if (other.microseconds < best.microseconds && other.agreement >= fewer.wanted_agreement()) {
         best = std::move(other);
         calibration = fewer;
       }
@@ -178,10 +204,10 @@ class Build {
     return engine::time_network(0, program, program->description().max_batch, tell).median;
   }
 
-  [[nodiscard]] TimedEngine build_timed(const tasks::Calibration& calibration) const {
+  [[nodiscard]] MeasuredEngine build_measured(const tasks::Calibration& calibration) const {
     progress_("building", 0, 0);
     const engine::TunedEngine built(engine::ModelFile(calibration.model()), engine_, output_);
-    return {built, microseconds_of(built.program())};
+    return {built, microseconds_of(built.program()), calibration.agreement_of(built.program(), "measuring the engine")};
   }
 
   [[nodiscard]] BuildReport save(const engine::TunedEngine& built) const {

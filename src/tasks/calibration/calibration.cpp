@@ -24,6 +24,8 @@ constexpr double kMostProbes = 6;
 /// They are the richest in results of so many samples.
 constexpr std::size_t kCandidatesForProbes = 16;
 
+constexpr std::string_view kSensitive = "sensitive";
+
 Agreement total_of(const std::vector<Agreement>& parts) {
   Agreement total;
   for (const Agreement& part : parts) total.add(part);
@@ -54,6 +56,7 @@ double benefit_of(const quantise::Placement& placement, const quantise::Group& g
 Calibration::Calibration(const graph::Model& model, Samples samples, Judge judge, quantise::Format format,
                          std::optional<double> agreement, Progress progress)
     : samples_(std::make_shared<const Samples>(std::move(samples))),
+      model_name_(model.name()),
       judge_(std::move(judge)),
       progress_(std::move(progress)),
       wanted_agreement_(agreement.value_or(judge_.usual_agreement())) {
@@ -65,12 +68,7 @@ Calibration::Calibration(const graph::Model& model, Samples samples, Judge judge
   rounded_ = std::make_shared<const quantise::Rounded>(std::move(quantiser).finish());
   reasons_.resize(rounded_->placement.groups.size());
   if (wanted_agreement_ > 0) keep_sensitive_groups_in_floats();
-  if (!quantises_any()) {
-    fail(
-        "{} cannot be quantised: with even one layer in 8 bits, its results agree with FP32's by less than {:.4g}% "
-        "(--agreement)",
-        model.name(), 100 * wanted_agreement_);
-  }
+  require_a_quantised_layer();
 }
 
 void Calibration::run_held_out_exactly(const graph::Model& model, bool may_compare_tensors) {
@@ -152,31 +150,47 @@ std::vector<double> Calibration::sensitivities() const {
   return losses;
 }
 
-/// Orders the groups by what they cost for what they save, and bisects for the fewest that must stay in floats.
-void Calibration::keep_sensitive_groups_in_floats() {
+/// By what they cost for what they save.
+const std::vector<std::size_t>& Calibration::most_sensitive_first() {
+  if (!order_.empty()) return order_;
   const quantise::Placement& placement = rounded_->placement;
-  std::vector<std::size_t> order(placement.groups.size());
-  std::iota(order.begin(), order.end(), 0);
-  const auto keep_first = [&](std::size_t count) {
-    for (std::size_t rank = 0; rank < order.size(); ++rank) reasons_[order[rank]] = rank < count ? "sensitive" : "";
-  };
-  const auto falls_short = [&](std::size_t count) {
-    keep_first(count);
-    const std::string step = fmt::format("trying {} of {} tensors in 8 bits", order.size() - count, order.size());
+  const std::vector<double> losses = sensitivities();
+  order_.resize(losses.size());
+  std::iota(order_.begin(), order_.end(), 0);
+  std::ranges::stable_sort(order_, std::greater(), [&](std::size_t group) {
+    return losses[group] / benefit_of(placement, placement.groups[group]);
+  });
+  return order_;
+}
+
+/// Bisects for the fewest that must stay in floats.
+void Calibration::keep_sensitive_groups_in_floats() {
+  const std::size_t groups = reasons_.size();
+  const auto falls_short = [&](std::size_t kept) {
+    const std::string step = fmt::format("trying {} of {} tensors in 8 bits", groups - kept, groups);
     return agreement_of(cpu_program_for(model(), shapes_, Aim::Throughput), step) < wanted_agreement_;
   };
   if (!falls_short(0)) return;
-  const std::vector<double> losses = sensitivities();
-  std::ranges::stable_sort(order, std::greater(), [&](std::size_t group) {
-    return losses[group] / benefit_of(placement, placement.groups[group]);
-  });
+  const std::vector<std::size_t>& order = most_sensitive_first();
+  const auto keep_first = [&](std::size_t count) {
+    for (std::size_t rank = 0; rank < groups; ++rank) reasons_[order[rank]] = rank < count ? kSensitive : "";
+  };
   std::size_t too_few = 0;
-  std::size_t enough = order.size();
+  std::size_t enough = groups;
   while (enough - too_few > 1) {
     const std::size_t middle = std::midpoint(too_few, enough);
+    keep_first(middle);
     (falls_short(middle) ? too_few : enough) = middle;
   }
   keep_first(enough);
+}
+
+void Calibration::keep_more_in_floats(double share) {
+  auto count = static_cast<int>(std::ceil(share * static_cast<double>(std::ranges::count(chosen_groups(), true))));
+  for (const std::size_t group : most_sensitive_first()) {
+    if (reasons_[group].empty() && count-- > 0) reasons_[group] = kSensitive;
+  }
+  require_a_quantised_layer();
 }
 
 bool Calibration::keep_in_floats(const LayerTimes& quantised, const LayerTimes& in_floats) {
@@ -208,15 +222,18 @@ std::vector<bool> Calibration::chosen_groups() const {
   return chosen;
 }
 
-bool Calibration::quantises_any() const {
-  return std::ranges::any_of(rounded_->placement.layers,
-                             [&](const quantise::Layer& layer) { return reasons_[layer.group].empty(); });
+void Calibration::require_a_quantised_layer() const {
+  const auto is_quantised = [&](const quantise::Layer& layer) { return reasons_[layer.group].empty(); };
+  if (std::ranges::any_of(rounded_->placement.layers, is_quantised)) return;
+  fail(
+      "{} cannot be quantised: with even one layer in 8 bits, its results agree with FP32's by less than {:.4g}% "
+      "(--agreement)",
+      model_name_, 100 * wanted_agreement_);
 }
 
-CalibrationReport Calibration::report(const std::shared_ptr<const backends::Program>& program) const {
+CalibrationReport Calibration::report() const {
   CalibrationReport report{.calibration_samples = static_cast<int>(samples_->calibration.size()),
                            .held_out_samples = static_cast<int>(samples_->held_out.size()),
-                           .agreement = agreement_of(program, "measuring the engine"),
                            .wanted_agreement = wanted_agreement_};
   const quantise::Placement& placement = rounded_->placement;
   for (const quantise::Layer& layer : placement.layers) {
