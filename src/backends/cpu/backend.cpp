@@ -7,6 +7,7 @@
 
 #include "backends/cpu/forks.hpp"
 #include "backends/cpu/network.hpp"
+#include "backends/cpu/primitive_cache.hpp"
 #include "backends/cpu/traffic.hpp"
 #include "backends/items.hpp"
 #include "core/error.hpp"
@@ -154,6 +155,7 @@ std::vector<DeviceStatus> devices() try {
 
 std::unique_ptr<Program> build(const BuildRequest& request) try {
   const WorkOnThreadPool work;
+  turn_off_primitive_cache(core());
   return std::make_unique<CpuProgram>(request,
                                       request.max_batch > 1 && (request.is_widened || treats_items_alone(request)));
 } catch (const std::exception& error) {
