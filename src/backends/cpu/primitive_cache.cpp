@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <list>
 #include <mutex>
 #include <openvino/op/constant.hpp>
 #include <openvino/op/convolution.hpp>
@@ -17,7 +18,8 @@ class AddedVariable {
  public:
   explicit AddedVariable(const char* assignment) {
     // Never freed, for the same reason.
-    auto& variables = *new std::vector{const_cast<char*>(assignment)};
+    static auto& environments = *new std::list<std::vector<char*>>;
+    std::vector<char*>& variables = environments.emplace_back(1, const_cast<char*>(assignment));
     for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable)
       variables.push_back(*variable);
     variables.push_back(nullptr);
