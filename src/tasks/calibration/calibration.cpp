@@ -56,7 +56,6 @@ double benefit_of(const quantise::Placement& placement, const quantise::Group& g
 Calibration::Calibration(const graph::Model& model, Samples samples, Judge judge, quantise::Format format,
                          std::optional<double> agreement, Progress progress)
     : samples_(std::make_shared<const Samples>(std::move(samples))),
-      model_name_(model.name()),
       judge_(std::move(judge)),
       progress_(std::move(progress)),
       wanted_agreement_(agreement.value_or(judge_.usual_agreement())) {
@@ -228,7 +227,7 @@ void Calibration::require_a_quantised_layer() const {
   fail(
       "{} cannot be quantised: with even one layer in 8 bits, its results agree with FP32's by less than {:.4g}% "
       "(--agreement)",
-      model_name_, 100 * wanted_agreement_);
+      rounded_->model.name(), 100 * wanted_agreement_);
 }
 
 CalibrationReport Calibration::report() const {

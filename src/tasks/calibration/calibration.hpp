@@ -55,7 +55,6 @@ class Calibration {
   std::shared_ptr<const Samples> samples_;
   std::shared_ptr<const std::vector<Tensors>> exact_;  ///< FP32's outputs for the samples that are held out.
   std::shared_ptr<const graph::quantise::Rounded> rounded_;
-  std::string model_name_;
   std::vector<Shape> shapes_;
   Judge judge_;
   Progress progress_;
