@@ -118,7 +118,7 @@ def test_the_engines_get_no_file_that_libjpeg_would_refuse(run_program, emulator
     files = sorted(tmp_path.iterdir())
     ours, theirs = (run_program("reader_driver", gpu, 1, "", *files, env=emulator_env) for gpu in (0, -1))
     assert ours.stderr == theirs.stderr != ""
-    assert sum(json.loads(ours.stdout)["on_gpu"]) > 100
+    assert sum(json.loads(ours.stdout)["on_gpu"]) > len(files) / 3
 
 
 def test_spare_cores_take_the_same_share_each_time(read_all, cuda_env):
