@@ -5,7 +5,7 @@
 
 namespace saccade {
 
-std::string content_hash(std::string_view bytes) {
+std::string content_hash(std::span<const std::byte> bytes) {
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }

@@ -33,7 +33,8 @@ void store_in_cache(const std::string& key, const EngineFile& entry) {
   std::error_code error;
   fs::create_directories(path.parent_path(), error);
   if (error) fail("cannot make {}: {}", path.parent_path().string(), error.message());
-  write_engine_file(path, entry);
+  // An entry that a power cut spoils fails its checksums, and is built again.
+  write_engine_file(path, entry, Durable::No);
   gpu::trim_cache(path, limit);
 }
 

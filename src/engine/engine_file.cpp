@@ -125,7 +125,7 @@ EngineFile read_engine_file(const std::filesystem::path& path) {
   }
 }
 
-void write_engine_file(const std::filesystem::path& path, const EngineFile& engine) {
+void write_engine_file(const std::filesystem::path& path, const EngineFile& engine, Durable durable) {
   const std::string description = Json{
       {"inputs", ports_json(engine.inputs)},
       {"outputs", ports_json(engine.outputs)},
@@ -151,7 +151,7 @@ void write_engine_file(const std::filesystem::path& path, const EngineFile& engi
   for (const std::string_view section : sections) {
     if (!section.empty()) file.write(section);
   }
-  file.commit();
+  file.commit(durable);
 }
 
 }  // namespace saccade::engine

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/files.hpp"
 #include "graph/model.hpp"
 #include "saccade/engine.hpp"
 
@@ -43,6 +44,6 @@ bool is_engine_file(const std::filesystem::path& path);
 
 /// Refuses a file that is cut off, altered, or of a later format.
 EngineFile read_engine_file(const std::filesystem::path& path);
-void write_engine_file(const std::filesystem::path& path, const EngineFile& engine);
+void write_engine_file(const std::filesystem::path& path, const EngineFile& engine, Durable durable = Durable::Yes);
 
 }  // namespace saccade::engine

@@ -134,7 +134,7 @@ class Loader {
   [[nodiscard]] std::string cache_key() const {
     const trace::Span span("hash model");
     const EngineFile* engine = file_.engine();
-    std::string key = engine != nullptr ? content_hash(engine->model) : content_hash(file_.model().serialize());
+    std::string key = engine != nullptr ? content_hash(engine->model) : file_.model().fingerprint();
     key += fmt::format(" {} {} {}", target_, precision_name(precision()), profile_.max_batch);
     for (std::size_t i = 0; i < profile_.input_shapes.size(); ++i) {
       key += fmt::format(" {}{}", to_string(profile_.input_shapes[i]), profile_.max_batch > 1 && profile_.batched[i]);

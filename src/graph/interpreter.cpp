@@ -24,18 +24,23 @@ constexpr double kOperationsPerTask = 1 << 22;
 struct Step {
   Expr node;
   std::vector<int> arguments;
-  const Tensor* source = nullptr;  ///< Of a Load, whose one argument is a row-major position, or -1 outside.
-  std::vector<int> loop;           ///< Of a reduction: the steps that depend on its variable.
+  /// Of a Load, whose one argument is a row-major position, or -1 outside. It has none where it reads floats at the
+  /// result's own position.
+  const Tensor* source = nullptr;
+  std::vector<int> loop;  ///< Of a reduction: the steps that depend on its variable.
 };
 
 Expr position_of(const Expr& load, const Shape& shape) {
   return select(in_bounds(load->arguments, shape), dot(load->arguments, dense_strides(shape)), -1);
 }
 
+Expr own_position(const Shape& shape) { return dot(axis_variables(shape), dense_strides(shape)); }
+
 /// Orders the nodes, each in the outermost loop that it can be in.
 class Schedule {
  public:
-  Schedule(const Expr& root, const TensorLookup& tensor_of) : tensor_of_(tensor_of), scopes_(1) {
+  Schedule(const Expr& root, const Shape& shape, const TensorLookup& tensor_of)
+      : tensor_of_(tensor_of), own_position_(own_position(shape)), scopes_(1) {
     result = place(root);
     outermost = std::move(scopes_[0].order);
   }
@@ -71,7 +76,8 @@ class Schedule {
       scopes_.pop_back();
     } else if (x->op == Op::Load) {
       step.source = &tensor_of_(x->value);
-      step.arguments = {place(position_of(x, step.source->shape))};
+      const Expr position = position_of(x, step.source->shape);
+      if (step.source->dtype != DType::Float32 || position != own_position_) step.arguments = {place(position)};
     } else {
       for (const Expr& argument : x->arguments) step.arguments.push_back(place(argument));
     }
@@ -82,6 +88,7 @@ class Schedule {
   }
 
   const TensorLookup& tensor_of_;
+  Expr own_position_;
   std::vector<Scope> scopes_;
 };
 
@@ -197,7 +204,7 @@ class Machine {
     const ExprNode& node = *step.node.node();
     if (node.op == Op::Literal) return;
     if (node.op == Op::Variable) return count_along(node.integer, integers(number));
-    if (node.op == Op::Load) return fetch(*step.source, integers(step.arguments[0]), number);
+    if (node.op == Op::Load) return fetch(step, number);
     if (is_reduction(node.op)) {
       return node.type == Scalar::Float ? reduce_floats(step, floats(number)) : reduce_integers(step, integers(number));
     }
@@ -218,7 +225,13 @@ class Machine {
     }
   }
 
-  void fetch(const Tensor& source, const Int* positions, int number) {
+  void fetch(const Step& load, int number) {
+    const Tensor& source = *load.source;
+    if (load.arguments.empty()) {
+      std::memcpy(floats(number), source.bytes.data() + first_ * sizeof(float), count_ * sizeof(float));
+      return;
+    }
+    const Int* positions = integers(load.arguments[0]);
     if (source.dtype == DType::Float32) return gather_elements(source, positions, count_, floats(number));
     const auto real = [&](Int position) { return position < 0 ? 0 : source.float_at(position); };
     const auto integer = [&](Int position) { return position < 0 ? 0 : source.integer_at(position); };
@@ -389,12 +402,12 @@ Tensor interpret(const Expr& body, DType dtype, const Shape& shape, const Tensor
   // A copy needs only the positions, and keeps every bit of what floats cannot hold.
   const Tensor* copied = body->op == Op::Load && body->dtype == dtype ? &tensor_of(body->value) : nullptr;
   const Expr root = copied != nullptr ? position_of(body, copied->shape) : cast(body, dtype);
-  if (copied != nullptr && copied->size() == size && root == dot(axis_variables(shape), dense_strides(shape))) {
+  if (copied != nullptr && copied->size() == size && root == own_position(shape)) {
     return {dtype, shape, copied->bytes};
   }
 
   Tensor result = Tensor::zeros(dtype, shape);
-  const Schedule schedule(root, tensor_of);
+  const Schedule schedule(root, shape, tensor_of);
   const Int worthwhile = round_up(static_cast<Int>(kOperationsPerTask / operation_count(root)) + 1, kLanes);
   // Long rows are walked in strips, so that a transposition uses each page that it touches many times over.
   const bool in_strips = !shape.empty() && shape.back() > kLanes && shape.back() < worthwhile;

@@ -37,6 +37,8 @@ class Model {
 
   /// The model as one ONNX file that needs no other.
   [[nodiscard]] std::string serialize() const;
+  /// A hash of the graph and of every weight. It copies none of them.
+  [[nodiscard]] std::string fingerprint() const;
 
   /// The IR for these input shapes, one for each of inputs(), with constants folded and nothing unused.
   /// An operator or attribute that is not implemented is refused by name.

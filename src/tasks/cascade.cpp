@@ -73,6 +73,8 @@ class CascadeLoader {
 
   Cascade load(Task task, const std::filesystem::path& path) {
     check_options(task);
+    KernelPreload beside_reading(options_.engine.device);
+    beside_reading.start_gpu();
     cascade_.tile = options_.tile;
     cascade_.first = cascade_.main = load_model(task, path, options_.card, options_.classes);
     const Model& main = *cascade_.main;

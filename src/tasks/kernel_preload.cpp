@@ -6,8 +6,12 @@
 
 namespace saccade::tasks {
 
+void KernelPreload::start_gpu() {
+  add([](const gpu::Device&) {});
+}
+
 void KernelPreload::add_heads() {
-  add([](const gpu::Device& gpu) { ops::nms_kernels(gpu); });
+  add([](const gpu::Device& gpu) { ops::nms_select_kernel(gpu); });
   add_file("ops/detect/detect.cuh", "decode_head");
 }
 

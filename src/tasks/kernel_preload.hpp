@@ -17,6 +17,8 @@ class KernelPreload {
   explicit KernelPreload(const std::string& device) : device_(backends::parse_device(device)) {}
 
   void add(const std::function<void(const gpu::Device&)>& load);
+  /// Only starts the driver and the GPU, which can take half a second.
+  void start_gpu();
   void add_preprocessing(ops::Sampling sampling);
   void add_heads();
   void add_crops();

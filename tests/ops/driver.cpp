@@ -125,6 +125,7 @@ int main(int argc, char** argv) {
               fmt::format("using Element = f16; constexpr int kCapacity = 128, kRows = 1, kSamplingNumber = {};",
                           sampling));
     }
+    compile("ops/nms/select.cuh", "");
     compile("ops/regions/crops.cuh", "");
     compile("ops/resize/tabulate.cuh", "");
     compile("ops/resize/axis.cuh", "using Source = float; using Result = u8; constexpr int kLanes = 4;");

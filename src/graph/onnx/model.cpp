@@ -7,6 +7,7 @@
 
 #include "core/error.hpp"
 #include "core/files.hpp"
+#include "core/hash.hpp"
 #include "graph/onnx/contents.hpp"
 #include "graph/onnx/foreign_formats.hpp"
 #include "graph/onnx/node_order.hpp"
@@ -220,6 +221,15 @@ std::string Model::serialize() const {
   }
   if (whole.ByteSizeLong() > kMaxMessageBytes) fail("{} with its weights exceeds ONNX's limit of 2 GiB", name());
   return whole.SerializeAsString();
+}
+
+std::string Model::fingerprint() const {
+  std::string parts = contents_->message.SerializeAsString();
+  for (const proto::TensorProto* tensor : contents_->tensors) {
+    const auto weight = contents_->weights.find(tensor);
+    if (weight != contents_->weights.end()) parts += content_hash(weight->second->bytes);
+  }
+  return content_hash(parts);
 }
 
 }  // namespace saccade::graph

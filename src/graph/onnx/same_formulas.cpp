@@ -91,7 +91,7 @@ class ValueNumbering {
         [&](const Input&) { return Settings{{place_among_inputs}}; },
         [](const Constant& constant) {
           const std::vector<std::byte>& bytes = constant.tensor->bytes;
-          return Settings{.checksum = content_hash({reinterpret_cast<const char*>(bytes.data()), bytes.size()})};
+          return Settings{.checksum = content_hash(bytes)};
         },
         [](const Compute& compute) {
           return Settings{.formula = reinterpret_cast<std::uintptr_t>(compute.body.node())};

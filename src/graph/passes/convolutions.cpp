@@ -17,17 +17,6 @@ float largest_magnitude(const Tensor& tensor) {
   return largest;
 }
 
-Tensor rounded_filters(const Tensor& weights, DType half) {
-  Tensor rounded = Tensor::zeros(half, weights.shape);
-  auto* elements = reinterpret_cast<std::uint16_t*>(rounded.bytes.data());
-  const std::int64_t length = weights.size() / weights.shape[0];
-  for (std::int64_t first = 0; first < weights.size(); first += length) {
-    FilterRounder round(half);
-    for (std::int64_t i = first; i < first + length; ++i) elements[i] = round(weights.float_at(i));
-  }
-  return rounded;
-}
-
 void make_formula(Graph& graph, ValueId id, DType half) {
   Value value = graph[id];
   ValueId& weights = std::get<Conv>(value.definition).weights;

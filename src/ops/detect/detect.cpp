@@ -206,7 +206,6 @@ std::span<Mask> CpuDetect::masks(const DetectPlan& plan, std::span<void* const> 
 
 CudaDetect::CudaDetect(const gpu::Device& device, const DetectPlan& plan, int batch)
     : device_(&device),
-      nms_(&nms_kernels(device, plan.is_turned())),
       workspace_(
           gpu::Allocation::on_device(device, DetectWorkspace(plan, nullptr, batch, cuda_nms_workspace_bytes).bytes)) {
   if (plan.masks) masks_.emplace(device, batch);
@@ -237,7 +236,7 @@ void CudaDetect::record(gpu::Queue& queue, const DetectPlan& plan, const DeviceB
       for_each_item(launch_of(*device_, kFile, "decode_head", blocks, kDecodeThreads, job));
     });
   }
-  const NmsSelection kept = nms_->enqueue(queue, pieces.problem, pieces.nms);
+  const NmsSelection kept = enqueue_nms_selection(*device_, queue, pieces.problem, pieces.nms);
   const GatherArguments rows{
       pieces.candidates, bound_keypoints(plan, batch.outputs), plan.layout(), kept.ranks, kept.counts, batch.results};
   if (!masks_) return for_each_item(launch_of(*device_, kFile, "gather_rows", 1, kGatherThreads, rows));

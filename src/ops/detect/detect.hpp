@@ -74,7 +74,6 @@ class CudaDetect {
 
  private:
   const gpu::Device* device_;
-  const CudaNms* nms_;
   gpu::Allocation workspace_;
   gpu::Allocation wanted_classes_;
   std::optional<CudaMasks> masks_;

@@ -52,10 +52,32 @@ NmsTiling tiling_for(const NmsProblem& problem) {
   return {false, segments > 128 ? 256 : kNmsMostThreads};
 }
 
+std::string_view nms_definitions(bool turned) { return turned ? "#define SACCADE_NMS_TURNED" : ""; }
+
+void launch_select(gpu::Queue& queue, const gpu::Kernel& kernel, const NmsArguments& arguments) {
+  const int threads = tiling_for(arguments.problem).threads;
+  launch_nms(queue, kernel, {segment_count(arguments.problem)}, threads, arguments, chunk_bytes(threads));
+}
+
 }  // namespace
 
-gpu::Source cuda_nms_source(bool turned) {
-  return kernel_source("ops/nms/nms.cuh", turned ? "#define SACCADE_NMS_TURNED" : "");
+gpu::Source cuda_nms_source(bool turned) { return kernel_source("ops/nms/nms.cuh", nms_definitions(turned)); }
+
+const gpu::Kernel& nms_select_kernel(const gpu::Device& device, bool turned) {
+  return loaded_kernel(device, "ops/nms/select.cuh", "nms_select", nms_definitions(turned));
+}
+
+NmsSelection enqueue_nms_selection(const gpu::Device& device, gpu::Queue& queue, const NmsProblem& problem,
+                                   void* workspace) {
+  Carver carver(workspace);
+  const NmsArguments arguments = carve_nms(problem, carver);
+  const bool turned = problem.turned != nullptr;
+  if (tiling_for(problem).relay) {
+    nms_kernels(device, turned).enqueue_selection(queue, arguments);
+  } else {
+    launch_select(queue, nms_select_kernel(device, turned), arguments);
+  }
+  return arguments.selection;
 }
 
 std::size_t cuda_nms_workspace_bytes(const NmsProblem& problem) {
@@ -77,7 +99,7 @@ void CudaNms::enqueue_selection(gpu::Queue& queue, NmsArguments arguments) const
   const auto [relay, threads] = tiling_for(arguments.problem);
   const i64 segments = segment_count(arguments.problem);
   const int count = arguments.problem.count;
-  if (!relay || count == 0) return launch_nms(queue, select_, {segments}, threads, arguments, chunk_bytes(threads));
+  if (!relay) return launch_select(queue, select_, arguments);
 
   const NmsGrid chunks{ceil_div(count, threads), segments};
   launch_nms(queue, sort_runs_, chunks, threads, arguments, sort_bytes(threads));
@@ -87,13 +109,6 @@ void CudaNms::enqueue_selection(gpu::Queue& queue, NmsArguments arguments) const
     arguments.in_spare = !arguments.in_spare;
   }
   launch_nms(queue, relay_, chunks, threads, arguments, chunk_bytes(threads));
-}
-
-NmsSelection CudaNms::enqueue(gpu::Queue& queue, const NmsProblem& problem, void* workspace) const {
-  Carver carver(workspace);
-  const NmsArguments arguments = carve_nms(problem, carver);
-  enqueue_selection(queue, arguments);
-  return arguments.selection;
 }
 
 void CudaNms::enqueue_rows(gpu::Queue& queue, const NmsProblem& problem, void* workspace, const NmsRows& rows) const {

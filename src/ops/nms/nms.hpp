@@ -34,12 +34,10 @@ class CudaNms {
   explicit CudaNms(const gpu::Module& module);
 
   /// The problem must have a segment.
-  NmsSelection enqueue(gpu::Queue& queue, const NmsProblem& problem, void* workspace) const;
+  void enqueue_selection(gpu::Queue& queue, NmsArguments arguments) const;
   void enqueue_rows(gpu::Queue& queue, const NmsProblem& problem, void* workspace, const NmsRows& rows) const;
 
  private:
-  void enqueue_selection(gpu::Queue& queue, NmsArguments arguments) const;
-
   gpu::Kernel select_;
   gpu::Kernel sort_runs_;
   gpu::Kernel merge_runs_;
@@ -51,5 +49,10 @@ class CudaNms {
 
 /// Compiled and loaded on first use, and kept until the process ends.
 const CudaNms& nms_kernels(const gpu::Device& device, bool turned = false);
+const gpu::Kernel& nms_select_kernel(const gpu::Device& device, bool turned = false);
+
+/// Loads only the kernels that the problem needs. It must have a segment.
+NmsSelection enqueue_nms_selection(const gpu::Device& device, gpu::Queue& queue, const NmsProblem& problem,
+                                   void* workspace);
 
 }  // namespace saccade::ops

@@ -75,7 +75,7 @@ bool is_blank(const Tensor& tensor) {
 
 template <typename Bytes>
 std::string hash_of(const Bytes& bytes) {
-  return content_hash({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  return content_hash(std::as_bytes(std::span(bytes)));
 }
 
 /// Deals samples into those to calibrate on and those to hold out. All that one picture gives go the same way.

@@ -15,26 +15,6 @@ namespace {
 /// A tile may reach this far past the last column.
 constexpr std::int64_t kWidestTile = 256;
 
-/// The weights of a convolution or of a matrix, by the same indices.
-class Filters {
- public:
-  explicit Filters(const graph::GemmStep& step) : values_(step.weights->floats()) {
-    const GemmSizes sizes(step);
-    const bool is_matrix = step.weights->shape.size() == 2;
-    filter_stride_ = is_matrix ? 1 : sizes.channels * sizes.taps;
-    channel_stride_ = is_matrix ? sizes.columns : sizes.taps;
-  }
-
-  float operator()(std::int64_t filter, std::int64_t channel, std::int64_t tap) const {
-    return values_[filter * filter_stride_ + channel * channel_stride_ + tap];
-  }
-
- private:
-  std::vector<float> values_;
-  std::int64_t filter_stride_;
-  std::int64_t channel_stride_;
-};
-
 /// How the weights lie.
 struct Packing {
   std::int64_t padded_channels;
@@ -42,21 +22,25 @@ struct Packing {
   int input_width = 0;  ///< Unless 0, the channels are shuffled too.
 };
 
-/// `rounder_for(filter)` gives what turns that filter's weights into elements, one after the other.
-template <typename Element, typename RounderFor>
-Tensor packed_as(const graph::GemmStep& step, const Packing& packing, const RounderFor& rounder_for) {
+/// `element_at(filter, position)` gives the weight at that position in the step's tensor.
+template <typename Element, typename ElementAt>
+Tensor packed_as(const graph::GemmStep& step, const Packing& packing, const ElementAt& element_at) {
   const GemmSizes sizes(step);
-  const Filters filters(step);
+  const bool is_matrix = step.weights->shape.size() == 2;
+  const std::int64_t filter_stride = is_matrix ? 1 : sizes.channels * sizes.taps;
+  const std::int64_t channel_stride = is_matrix ? sizes.columns : sizes.taps;
+  std::vector<int> places(sizes.channels);
+  for (int channel = 0; channel < sizes.channels; ++channel) {
+    places[channel] =
+        packing.input_width == 0 ? channel : kernels::shuffled(channel, packing.input_width, 4 / sizeof(Element));
+  }
   Tensor packed = Tensor::zeros(step.input.dtype, {round_up(sizes.columns, 32), sizes.taps * packing.padded_channels});
   for (int filter = 0; filter < sizes.columns; ++filter) {
     Element* row =
         reinterpret_cast<Element*>(packed.bytes.data()) + kernels::shuffled(filter, packing.width, 2) * packed.shape[1];
-    auto round = rounder_for(filter);
-    for (int channel = 0; channel < sizes.channels; ++channel) {
-      const int place =
-          packing.input_width == 0 ? channel : kernels::shuffled(channel, packing.input_width, 4 / sizeof(Element));
-      for (std::int64_t tap = 0; tap < sizes.taps; ++tap) {
-        row[tap * packing.padded_channels + place] = round(filters(filter, channel, tap));
+    for (std::int64_t tap = 0; tap < sizes.taps; ++tap, row += packing.padded_channels) {
+      for (int channel = 0; channel < sizes.channels; ++channel) {
+        row[places[channel]] = element_at(filter, filter * filter_stride + channel * channel_stride + tap);
       }
     }
   }
@@ -64,24 +48,26 @@ Tensor packed_as(const graph::GemmStep& step, const Packing& packing, const Roun
 }
 
 Tensor packed_weights(const graph::GemmStep& step, const Packing& packing) {
+  const Tensor& weights = *step.weights;
   const DType dtype = step.input.dtype;
   if (const std::optional<graph::Quantisation>& type = step.input.quantisation) {
     const bool is_float8 = type->code == graph::Quantisation::Code::Float8;
-    return packed_as<std::uint8_t>(step, packing, [&](int filter) {
-      return [is_float8, scale = step.filter_codes->scales[filter]](float weight) {
-        return is_float8 ? graph::to_float8(weight / scale) : static_cast<std::uint8_t>(std::lrint(weight / scale));
-      };
+    return packed_as<std::uint8_t>(step, packing, [&](int filter, std::int64_t position) {
+      const float code = weights.float_at(position) / step.filter_codes->scales[filter];
+      return is_float8 ? graph::to_float8(code) : static_cast<std::uint8_t>(std::lrint(code));
     });
   }
-  if (dtype == DType::Float32) return packed_as<float>(step, packing, [](int) { return std::identity(); });
-  return packed_as<std::uint16_t>(step, packing, [dtype](int) {
-    return [dtype, round = graph::FilterRounder(dtype)](float weight) mutable {
-      constexpr float kOverflowsFloat16 = 65520;
-      if (std::abs(weight) >= kOverflowsFloat16 && std::isfinite(weight) && dtype == DType::Float16) {
-        fail("its weight {} is too large for FP16; use --precision bf16 or fp32", weight);
-      }
-      return round(weight);
-    };
+  if (dtype == DType::Float32) {
+    return packed_as<float>(step, packing, [&](int, std::int64_t position) { return weights.float_at(position); });
+  }
+  const Tensor rounded = graph::rounded_filters(weights, dtype);
+  const auto* halves = reinterpret_cast<const std::uint16_t*>(rounded.bytes.data());
+  return packed_as<std::uint16_t>(step, packing, [&](int, std::int64_t position) {
+    const bool is_infinite = dtype == DType::Float16 && (halves[position] & 0x7fffU) == to_float16(INFINITY);
+    if (is_infinite && std::isfinite(weights.float_at(position))) {
+      fail("its weight {} is too large for FP16; use --precision bf16 or fp32", weights.float_at(position));
+    }
+    return halves[position];
   });
 }
 

@@ -80,8 +80,7 @@ std::size_t KernelAssets::add_source(std::string text) {
 
 Address KernelAssets::add_weights(const Tensor& tensor, std::string_view purpose, const std::function<Tensor()>& pack) {
   const std::string key =
-      fmt::format("{} {}{} {}", purpose, name_of(tensor.dtype), to_string(tensor.shape),
-                  content_hash({reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()}));
+      fmt::format("{} {}{} {}", purpose, name_of(tensor.dtype), to_string(tensor.shape), content_hash(tensor.bytes));
   std::unique_lock lock(mutex_);
   if (!offsets_.contains(key)) {
     lock.unlock();

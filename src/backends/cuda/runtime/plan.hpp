@@ -102,7 +102,8 @@ struct Blueprint {
 /// Changes whenever stored plans would mean something else, which has older engine files rebuilt.
 constexpr int kPlanFormat = 4;
 
-std::string serialize(const Blueprint& blueprint, std::string_view weights);
+/// The last `weight_bytes` of the result are room for the weights.
+std::string serialize(const Blueprint& blueprint);
 /// `weights` is left pointing into `bytes`.
 Blueprint deserialize(std::string_view bytes, std::string_view& weights);
 

@@ -156,7 +156,7 @@ void check_stored(const Blueprint& blueprint) {
 
 }  // namespace
 
-std::string serialize(const Blueprint& blueprint, std::string_view weights) {
+std::string serialize(const Blueprint& blueprint) {
   nlohmann::json tree = blueprint;
   tree["modules"] = nlohmann::json::array();
   for (const std::string& code : blueprint.modules) tree["modules"].push_back(binary_of(code));
@@ -164,7 +164,8 @@ std::string serialize(const Blueprint& blueprint, std::string_view weights) {
   nlohmann::json::to_cbor(tree, bytes);
   const std::uint64_t length = bytes.size() - sizeof length;
   std::memcpy(bytes.data(), &length, sizeof length);
-  return bytes.append(weights);
+  bytes.resize(bytes.size() + blueprint.description.weight_bytes);
+  return bytes;
 }
 
 Blueprint deserialize(std::string_view bytes, std::string_view& weights) try {

@@ -200,11 +200,12 @@ class CudaProgram final : public Program {
   [[nodiscard]] bool records() const override { return true; }
 
   [[nodiscard]] std::string serialize() const override {
-    std::string weights(description().weight_bytes, '\0');
+    std::string bytes = cuda::serialize(network_.blueprint);
+    const std::span weights = std::span(bytes).last(description().weight_bytes);
     gpu::Stream stream(network_.device);
     stream.copy(weights.data(), network_.weights.data(), weights.size());
     stream.synchronize();
-    return cuda::serialize(network_.blueprint, weights);
+    return bytes;
   }
 
  private:
