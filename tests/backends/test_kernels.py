@@ -171,7 +171,8 @@ def test_a_long_top_k(run_program, tmp_path, cuda_env, decimals):
 
 def test_the_rounding_errors_of_a_filter_cancel(run_program, tmp_path, cuda_env):
     m = Maker()
-    weights = np.resize(np.float32([1.0004, -1.0006]), (1024, 1))  # The nearest FP16 is too low for each.
+    # The nearest FP16 is too low for each weight of one filter, and too high for each of the next.
+    weights = np.outer(np.resize([1.0004, -1.0006], 1024), np.resize([1, -1], 21)).astype(np.float32)
     case = m.case("case", m.MatMul(m.given(np.ones((1, 1024), np.float32)), weights))
     (outcome,) = Runner(run_program, tmp_path, "cuda", "fp16", cuda_env).run([case])
     np.testing.assert_allclose(outcome.outputs[0], case.expected[0], atol=0.01)
@@ -194,3 +195,15 @@ def test_nvrtc_compiles_the_kernels_for_every_gpu(run_program, tmp_path):
     )
     (outcome,) = Runner(run_program, tmp_path, "compile", "fp16").run([m.unjudged_case("case", *outputs)])
     assert outcome.graph and not outcome.failure
+
+
+@pytest.mark.parametrize(("steps", "elements"), [(2, 4), (150, 1)])
+def test_a_long_formula_is_not_unrolled(run_program, tmp_path, cuda_env, steps, elements):
+    def make(m):
+        x = m.input(3, 64)
+        for _ in range(steps):
+            x = m.Abs(m.Sub(x, m.normal(1)))
+        return [x]
+
+    recipes = check_recipes(Runner(run_program, tmp_path, "recipes", "fp32", cuda_env), "formula", make)
+    assert f"1x{elements} a thread" in recipes

@@ -1,5 +1,6 @@
 """What a build compiles, and what it takes from earlier ones. The emulator's seed decides which kernel is fastest."""
 
+import json
 import os
 import re
 import shutil
@@ -10,7 +11,7 @@ import pytest
 from cases import Maker
 
 from layers import conv
-from small_models import noise, run_model
+from small_models import noise, oracle, run_model, worst_error
 
 
 def save_chain(path, side):
@@ -69,3 +70,21 @@ def test_a_first_use_on_one_core_compiles_less_than_a_build(saccade, tmp_path, c
     few = kernels_in(cache)
     saccade("build", model, "-o", tmp_path / "model.engine", "--device", "cuda", env=env)
     assert few < kernels_in(cache)
+
+
+@pytest.mark.parametrize(("branches", "tunings"), [(1, 1), (4, 3)])
+def test_short_fusions_beside_other_branches_are_timed_in_the_whole_network(
+    saccade, tmp_path, cache, emulator_env, branches, tunings
+):
+    m = Maker()
+    x = conv(m, m.input(1, 16, 16, 16), 16, 16, 3, strides=[2, 2])
+    # They differ, so that chance lets at least one fusion win.
+    ends = [conv(m, conv(m, x, 16, 16, 3, group=16), 16, 16 * (k + 1)) for k in range(branches)]
+    model, engine, trace = (tmp_path / name for name in ("model.onnx", "model.engine", "trace.json"))
+    onnx.save(m.model(*ends), model)
+    env = emulator_env | {"SACCADE_CACHE": str(cache), "SACCADE_CUDA_FUSIONS": ""}
+    saccade("build", model, "-o", engine, "--device", "cuda", "--trace", trace, env=env)
+    assert [event["name"] for event in json.loads(trace.read_text())["traceEvents"]].count("time kernels") == tunings
+    inputs = {name: noise(*array.shape) for name, array in m.inputs.items()}
+    outputs, _ = run_model(saccade, tmp_path, engine, inputs, "--device", "cuda", env=env)
+    assert worst_error(outputs, oracle(model, inputs)) < 4e-3

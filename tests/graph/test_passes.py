@@ -109,6 +109,13 @@ def test_an_activation_with_two_readers_joins_its_depthwise_convolution(optimise
     assert last.count("sigmoid") == 1
 
 
+@pytest.mark.parametrize(("terms", "kernels"), [(3, 1), (4, 2)])
+def test_a_long_sum_is_not_redone_for_each_tap_of_a_window(optimise, terms, kernels):
+    m = Maker()
+    total = m.Sum(*(m.input(1, 16, 9, 9) for _ in range(terms)))
+    assert len(optimise(m, conv(m, total, 16, 16, 3, group=16))[1]) == kernels
+
+
 @pytest.mark.parametrize(("size", "stride", "convolutions"), [(256, 1, 3), (256, 2, 3), (64, 1, 4)])
 def test_a_large_shortcut_joins_the_convolution_that_it_is_added_to(optimise, size, stride, convolutions):
     m = Maker()

@@ -52,6 +52,21 @@ bool tests_equality(const Expr& body) {
   return found;
 }
 
+/// A window's taps are one thread's work. However small the tensor, a few loads for each take longer than a launch.
+bool overloads_window(const Graph& graph, ValueId id, ValueId reader) {
+  constexpr std::ptrdiff_t kMostLoadsForTap = 3;
+  const Expr outer = body_of(graph, reader);
+  const auto is_data = [&](const Expr& load) { return graph.constant(load->value) == nullptr; };
+  const auto is_term = [&](const Expr& load) { return is_data(load) && uses_bound_variable(load); };
+  const auto is_tap = [&](const Expr& load) {
+    const double reads = repetitions(outer, load) * static_cast<double>(element_count(graph[reader].shape));
+    return uses_bound_variable(load) && reads > 2 * static_cast<double>(element_count(graph[id].shape));
+  };
+  const std::ptrdiff_t added = std::ranges::count_if(loads_of(outer, id), is_tap) *
+                               (std::ranges::count_if(loads_in(body_of(graph, id)), is_data) - 1);
+  return added > 0 && std::ranges::count_if(loads_in(outer), is_term) + added > kMostLoadsForTap;
+}
+
 bool is_worth_recomputing(const Graph& graph, ValueId id, const std::vector<ValueId>& readers) {
   const Expr body = body_of(graph, id);
   double evaluations = 0;
@@ -59,6 +74,7 @@ bool is_worth_recomputing(const Graph& graph, ValueId id, const std::vector<Valu
     const Expr outer = body_of(graph, reader);
     const std::vector<Expr> loads = loads_of(outer, id);
     if (node_count(outer) + loads.size() * node_count(body) > kMostNodes) return false;
+    if (overloads_window(graph, id, reader)) return false;
     if (body->type == Scalar::Float && loads.size() + readers.size() > 2 && tests_equality(outer)) return false;
     for (const Expr& element : loads) {
       evaluations += static_cast<double>(element_count(graph[reader].shape)) * repetitions(outer, element);

@@ -241,6 +241,7 @@ class FusionFinder {
 std::vector<Fusion> find_fusions(Schedule& schedule, bool on_wgmma) { return FusionFinder(schedule, on_wgmma).find(); }
 
 void fuse(Schedule& schedule, const std::vector<Fusion>& fusions) {
+  if (fusions.empty()) return;
   std::vector<bool> is_gone(schedule.steps.size());
   for (const Fusion& fusion : fusions) {
     for (const int number : fusion.steps) is_gone[number] = number != fusion.steps.back();

@@ -5,6 +5,7 @@
 
 #include "core/numeric.hpp"
 #include "graph/analysis/formulas.hpp"
+#include "graph/interpreter.hpp"
 
 namespace saccade::backends::cuda {
 namespace {
@@ -96,6 +97,13 @@ class TilingChooser {
 
   [[nodiscard]] bool is_worth_timing() const { return element_count(shape_) * terms_ >= kTermsWorthTiming; }
 
+  /// Where all threads run at once, a long formula is bound by fetching its instructions, which unrolling multiplies.
+  [[nodiscard]] bool is_bound_by_code() const {
+    constexpr double kLongFormula = 256;
+    return !longest_ && element_count(shape_) <= 8 * kEnoughThreads &&
+           graph::operation_count(step_.body) > kLongFormula;
+  }
+
   [[nodiscard]] MapTiling source_first() const {
     MapTiling tiling = plain_;
     std::ranges::stable_partition(tiling.rows, [&](int axis) { return axis == source_axis_; });
@@ -103,7 +111,7 @@ class TilingChooser {
   }
 
   [[nodiscard]] std::vector<MapTiling> elementwise() const {
-    if (plain_.rows.empty()) return {plain_};
+    if (plain_.rows.empty() || is_bound_by_code()) return {plain_};
     const int axis = plain_.rows[0];
     const bool is_dense = step_.result.strides[axis] == 1;
     MapTiling wide_stores = source_first();
@@ -134,8 +142,10 @@ class TilingChooser {
       if (!tilings.empty() && threads_of(tiling) < kEnoughThreads / 2) continue;
       if (std::ranges::count(tilings, tiling) == 0) tilings.push_back(tiling);
     }
-    const std::size_t kept = std::min<std::size_t>(is_worth_timing() ? 4 : 1, tilings.size());
-    return {tilings.end() - static_cast<std::ptrdiff_t>(kept), tilings.end()};
+    // The largest block that leaves enough threads is most often the fastest.
+    std::ranges::reverse(tilings);
+    tilings.resize(std::min<std::size_t>(is_worth_timing() ? 4 : 1, tilings.size()));
+    return tilings;
   }
 
   /// The terms are neighbours in memory, so the team's members are neighbours too.

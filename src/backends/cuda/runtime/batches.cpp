@@ -52,10 +52,27 @@ double least_share_for_trial(const BuildRequest& request, bool is_between) {
   return is_between ? 1 : kOnOneCore / std::pow(usable_cores(), 3);
 }
 
+/// After a first use's tuning, whose kernels and timings the real build then finds in the cache.
+double microseconds_of(BuildRequest request, const ScheduledModel& scheduled, const ScheduledModel& for_one_item) {
+  request.tunes_fully = false;
+  const auto schedules = scheduled.batch == 1 ? std::vector{scheduled} : std::vector{for_one_item, scheduled};
+  return build_network(request, schedules).blueprint.plans.back().microseconds;
+}
+
 Network build_with_fusions(const BuildRequest& request, std::vector<ScheduledModel> schedules) {
+  // Two builds of one model differ by this much.
+  constexpr double kNoise = 1.03;
+  const gpu::DeviceFacts facts = gpu::Device::describe(request.ordinal);
   for (ScheduledModel& scheduled : schedules) {
     const bool is_between = &scheduled != &schedules.front() && &scheduled != &schedules.back();
-    fuse_where_faster(request, scheduled.schedule, scheduled.batch, least_share_for_trial(request, is_between));
+    const std::vector<graph::Fusion> fusions =
+        faster_fusions(request, scheduled.schedule, scheduled.batch, least_share_for_trial(request, is_between));
+    ScheduledModel fused = scheduled;
+    fuse(fused.schedule, fusions);
+    if (!may_slow_other_branches(scheduled.schedule, fusions, facts) ||
+        microseconds_of(request, fused, schedules[0]) < kNoise * microseconds_of(request, scheduled, schedules[0])) {
+      scheduled = std::move(fused);
+    }
   }
   return build_network(request, schedules);
 }

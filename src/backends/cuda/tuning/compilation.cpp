@@ -12,14 +12,22 @@ CompiledKernels compile_recipes(std::span<std::vector<Choice>> lists, const Kern
                                 const gpu::Device& device) {
   const trace::Span span("compile kernels");
   const std::size_t count = assets.sources().size();
-  std::vector<bool> is_used(count);
-  for (const Choice& choice : std::views::join(lists)) {
-    for (const Recipe& recipe : choice.recipes) is_used[recipe.module] = true;
+  // Kernels for the tensor cores take several times as long as others. With those first, all cores end together.
+  std::vector<bool> is_listed(count);
+  std::vector<std::size_t> order;
+  for (const bool multiplies : {true, false}) {
+    for (const Choice& choice : std::views::join(lists)) {
+      for (const Recipe& recipe : choice.recipes) {
+        if (is_listed[recipe.module] || (choice.layer.flops > 0) != multiplies) continue;
+        is_listed[recipe.module] = true;
+        order.push_back(recipe.module);
+      }
+    }
   }
   CompiledKernels kernels{std::vector<std::string>(count), Modules(count)};
   std::vector<std::exception_ptr> failures(count);
-  parallel_for(count, [&](std::size_t i) {
-    if (!is_used[i]) return;
+  parallel_for(order.size(), [&](std::size_t turn) {
+    const std::size_t i = order[turn];
     try {
       kernels.codes[i] = gpu::compile(assets.sources()[i], device.facts());
     } catch (const Error&) {

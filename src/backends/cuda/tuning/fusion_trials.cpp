@@ -61,8 +61,9 @@ bool has_recipe(const graph::Schedule& schedule, const graph::Step& step, const 
   return !choice_if_possible({target, schedule, unused}, step).recipes.empty();
 }
 
-/// Makes the fusions with the largest scores above zero that do not overlap.
-void fuse_best(graph::Schedule& schedule, std::vector<std::pair<double, graph::Fusion>> scored) {
+/// The fusions with the largest scores above zero that do not overlap.
+std::vector<graph::Fusion> best_fusions(const graph::Schedule& schedule,
+                                        std::vector<std::pair<double, graph::Fusion>> scored) {
   std::ranges::stable_sort(scored, std::greater(), [](const auto& entry) { return entry.first; });
   std::vector<bool> is_taken(schedule.steps.size());
   std::vector<graph::Fusion> chosen;
@@ -71,7 +72,7 @@ void fuse_best(graph::Schedule& schedule, std::vector<std::pair<double, graph::F
     for (const int step : fusion.steps) is_taken[step] = true;
     chosen.push_back(std::move(fusion));
   }
-  if (!chosen.empty()) fuse(schedule, chosen);
+  return chosen;
 }
 
 /// One fusion and its steps, with memory of their own.
@@ -207,11 +208,28 @@ void impose_fusions(graph::Schedule& schedule, int ordinal) {
     const auto length = static_cast<double>(fusion.steps.size());
     scored.emplace_back(setting == "longest" ? length : 1 / length, std::move(fusion));
   }
-  fuse_best(schedule, std::move(scored));
+  fuse(schedule, best_fusions(schedule, std::move(scored)));
 }
 
-void fuse_where_faster(const BuildRequest& request, graph::Schedule& schedule, int batch, double least_share) {
-  if (!fusion_setting().empty()) return;
+bool may_slow_other_branches(const graph::Schedule& schedule, const std::vector<graph::Fusion>& fusions,
+                             const gpu::DeviceFacts& facts) {
+  // Fewer cannot cost what two builds differ by.
+  constexpr std::size_t kOneStepIn = 8;
+  const auto has_company = [&](int step) {
+    const auto* gemm = std::get_if<graph::GemmStep>(&schedule.steps[step].work);
+    return gemm != nullptr && gemm->has_company;
+  };
+  std::size_t steps = 0;
+  for (const graph::Fusion& fusion : fusions) {
+    const bool is_short = moving_microseconds(fusion.fused, facts) < 1.25 * kLeastLayerMicroseconds;
+    if (is_short && std::ranges::any_of(fusion.steps, has_company)) steps += fusion.steps.size();
+  }
+  return steps * kOneStepIn > schedule.steps.size();
+}
+
+std::vector<graph::Fusion> faster_fusions(const BuildRequest& request, graph::Schedule& schedule, int batch,
+                                          double least_share) {
+  if (!fusion_setting().empty()) return {};
   const trace::Span span("try fusions");
   const gpu::Device& device = gpu::Device::get(request.ordinal);
   const Target target = target_of(device.facts());
@@ -266,7 +284,7 @@ void fuse_where_faster(const BuildRequest& request, graph::Schedule& schedule, i
   for (const auto& [key, kind] : kinds) {
     for (const std::size_t i : kind.fusions) scored.emplace_back(kind.gain, std::move(fusions[i]));
   }
-  fuse_best(schedule, std::move(scored));
+  return best_fusions(schedule, std::move(scored));
 }
 
 }  // namespace saccade::backends::cuda

@@ -245,15 +245,16 @@ class Tuner {
 
   /// The layers among which one is timed, in rising order. Their limits keep tuning linear in the network's length.
   [[nodiscard]] Layers around(std::size_t layer) const {
-    // Enough for a detector's head, whose branches run beside layers far before them.
-    constexpr int kMostLayers = 72;
+    // The first is enough for a detector's head, whose branches run beside layers far before them. The second takes
+    // half the time, and on a first use its picks are as good.
+    const int most_layers = effort_ == Effort::Full ? 72 : 24;
     // Long layers fill the GPU, and feel only their nearest neighbours.
     constexpr double kMostLongMicroseconds = 120;
     auto first = std::ranges::find(run_order_, layer);
     auto end = first + 1;
     double long_time = 0;
     const auto add = [&](std::size_t one) { long_time += times_[one] > kShortLayerMicroseconds ? times_[one] : 0; };
-    while (end - first < std::min<int>(kMostLayers, std::ssize(run_order_)) && long_time < kMostLongMicroseconds) {
+    while (end - first < std::min<int>(most_layers, std::ssize(run_order_)) && long_time < kMostLongMicroseconds) {
       if (first != run_order_.begin()) add(*--first);
       if (end != run_order_.end()) add(*end++);
     }
