@@ -17,7 +17,7 @@ class KernelPreload {
   explicit KernelPreload(const std::string& device) : device_(backends::parse_device(device)) {}
 
   void add(const std::function<void(const gpu::Device&)>& load);
-  /// Only starts the driver and the GPU, which can take half a second.
+  /// Only starts the driver and the GPU, which takes a good part of a second.
   void start_gpu();
   void add_preprocessing(ops::Sampling sampling);
   void add_heads();
