@@ -324,6 +324,8 @@ Expr in_bounds(const Indices& indices, const Shape& shape) {
 
 Expr dot(const Indices& indices, const Shape& strides) { return linear(0, strides, indices); }
 
+Expr own_position(const Shape& shape) { return dot(axis_variables(shape), dense_strides(shape)); }
+
 Indices unravel(const Expr& position, const Shape& shape) {
   Indices indices(shape.size(), 0);
   if (element_count(shape) == 0) return indices;

@@ -179,6 +179,8 @@ inline Expr select(const Expr& condition, const Expr& then, const Expr& otherwis
 Expr in_bounds(const Indices& indices, const Shape& shape);
 /// The sum of indices[i] * strides[i].
 Expr dot(const Indices& indices, const Shape& strides);
+/// The row-major position of the element that is being computed.
+Expr own_position(const Shape& shape);
 /// The indices of a row-major position.
 Indices unravel(const Expr& position, const Shape& shape);
 

@@ -34,8 +34,6 @@ Expr position_of(const Expr& load, const Shape& shape) {
   return select(in_bounds(load->arguments, shape), dot(load->arguments, dense_strides(shape)), -1);
 }
 
-Expr own_position(const Shape& shape) { return dot(axis_variables(shape), dense_strides(shape)); }
-
 /// Orders the nodes, each in the outermost loop that it can be in.
 class Schedule {
  public:

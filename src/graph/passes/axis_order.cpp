@@ -67,7 +67,7 @@ bool reads_in_order(const Graph& graph, const Expr& element, const Shape& shape)
     std::swap(at[1], at[2]);
     std::swap(source[1], source[2]);
   }
-  return dot(at, dense_strides(source)) == dot(axis_variables(shape), dense_strides(shape));
+  return dot(at, dense_strides(source)) == own_position(shape);
 }
 
 /// Gives a multiplication the rows of its only reader, where its input then needs no copy.

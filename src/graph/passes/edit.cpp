@@ -65,7 +65,7 @@ Expr expand_loads(const Graph& graph, const Expr& x, ValueId id) {
 }
 
 Expr reshaped_element(const Graph& graph, ValueId source, const Shape& shape) {
-  return graph.load(source, unravel(dot(axis_variables(shape), dense_strides(shape)), graph[source].shape));
+  return graph.load(source, unravel(own_position(shape), graph[source].shape));
 }
 
 ValueId add_reshaped(Graph& graph, ValueId source, Shape shape) {
