@@ -156,8 +156,9 @@ class Pipeline {
     const std::vector<const Item*>& pictures = setup_.inputs[source.input].items;
     const std::int64_t count = setup_.selection.count_among(std::ssize(pictures));
     const auto threads = [&](int wanted) { return std::clamp<int>(count, 1, std::min(wanted, kMostPictureThreads)); };
-    // In this order, since a few pictures need not wait for the GPU to start.
-    const bool on_gpu = (setup_.prefers_gpu_decoding || repays_gpu(pictures, setup_.selection)) &&
+    // Cheapest first: the files' sizes take a call each, and a few pictures need not wait for the GPU to start.
+    const bool on_gpu = std::ranges::max(gpus) >= 0 &&
+                        (setup_.prefers_gpu_decoding || repays_gpu(pictures, setup_.selection)) &&
                         std::ranges::any_of(gpus, media::find_device);
     source.decoders = threads(on_gpu ? media::threads_for_engines(share_of_cores()) : share_of_cores());
     source.outputs = threads(share_of_cores());
