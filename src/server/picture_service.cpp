@@ -8,6 +8,7 @@
 #include "core/parse_whole.hpp"
 #include "pipeline/failure.hpp"
 #include "saccade/stream.hpp"
+#include "tasks/kernel_preload.hpp"
 
 namespace saccade::server {
 namespace {
@@ -35,6 +36,9 @@ TaskOptions options_for(Task task, TaskOptions options) {
 
 std::shared_ptr<tasks::Session> open_session(const std::filesystem::path& model, const TaskOptions& options,
                                              int batch) {
+  // Or else one request with a low threshold would hold up every client while they compile.
+  tasks::KernelPreload kernels(options.engine.device);
+  kernels.add_crowded_heads();
   std::vector<std::string> causes;
   for (const Task task : {Task::Pose, Task::Detect, Task::Classify}) {
     try {

@@ -15,6 +15,10 @@ void KernelPreload::add_heads() {
   add_file("ops/detect/detect.cuh", "decode_head");
 }
 
+void KernelPreload::add_crowded_heads() {
+  for (const bool turned : {false, true}) add([=](const gpu::Device& gpu) { ops::nms_kernels(gpu, turned); });
+}
+
 void KernelPreload::add_crops() {
   add_preprocessing(ops::Sampling::Warp);
   add_file("ops/regions/crops.cuh", "list_crops");

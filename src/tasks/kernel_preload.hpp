@@ -21,6 +21,8 @@ class KernelPreload {
   void start_gpu();
   void add_preprocessing(ops::Sampling sampling);
   void add_heads();
+  /// The NMS that heads need only for a low score threshold, or very many candidates.
+  void add_crowded_heads();
   void add_crops();
 
  private:

@@ -11,6 +11,7 @@ from PIL import Image
 from serving import serve
 
 from small_models import brightness_detector, colour_classifier
+from task_models import answering
 
 
 def encoded(picture, kind="PNG"):
@@ -88,6 +89,20 @@ def test_the_gpus_engines_decode_the_jpegs_of_many_clients(cuda_env, tmp_path):
         list(pool.map(ask, range(30)))
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert sum(int(event["args"]["detail"]) for event in events if event["name"] == "nvJPEG") == 24
+
+
+def test_a_low_threshold_waits_for_no_compiler(cuda_env, tmp_path):
+    """Among so many candidates it takes other kernels for NMS."""
+    head = np.zeros((1, 6, 2100), np.float32)
+    head[0, :5, 0] = 50, 50, 20, 20, 0.01
+    model = answering(tmp_path / "crowded.onnx", {"head": head}, (1, 3, 320, 320))
+    picture, kernels = encoded(Image.new("RGB", (320, 320))), tmp_path / "cache/kernels"
+    env = cuda_env | {"SACCADE_CACHE": str(kernels.parent)}
+    with serve(model, "--device", "cuda", "--batch", 1, env=env) as server:
+        assert server.infer("crowded", picture)["objects"] == []
+        compiled = set(kernels.iterdir())
+        assert len(server.infer("crowded", picture, query="?score=0.001")["objects"]) == 1
+        assert compiled and set(kernels.iterdir()) == compiled
 
 
 def test_too_many_pixels(server):
