@@ -247,16 +247,21 @@ def through_ray(case: Case) -> Iterator[Rate]:
     files = case.source.files
     if not case.source.is_video:
         files = files[: max(round(RAY_STRETCH * case.options.seconds * case.likely_rate), case.source.distinct)]
-    ready, pictures = case.scratch / "ready", [] if case.source.is_video else files[:CAMERAS]
+    ready, is_video, first_files = case.scratch / "ready", case.source.is_video, files[:CAMERAS]
+    track = case.feature.counts
 
     class Warmed(case.task_class()):  # type: ignore[misc]
         def __init__(self, *arguments: Any, **options: Any) -> None:
             super().__init__(*arguments, **options)
-            self.batch(pictures)
+            if is_video:
+                with self.stream(first_files, track=track) as frames:
+                    next(frames)
+            else:
+                self.batch(first_files)
             ready.write_text(str(time.time()))
 
     began = time.time()
-    rows = saccade.ray.apply(Warmed, files, model=case.model, track=case.feature.counts, **case.task_options)
+    rows = saccade.ray.apply(Warmed, files, model=case.model, track=track, **case.task_options)
     tables = list(rows.iter_batches(batch_format="pyarrow", batch_size=None))
     end, start = time.time(), float(ready.read_text())
     counts: Counts = {}

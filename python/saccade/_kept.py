@@ -23,9 +23,9 @@ def count_pushed_out(images: Sequence[Any] | NDArray[Any]) -> int:
     """So many of the first are sure to be pushed out by the rest, and so are not worth a copy."""
     room = _BUDGET_BYTES
     for count in range(len(images), 0, -1):
-        if room < 0:
-            return count
         room -= image.nbytes if isinstance(image := images[count - 1], np.ndarray) else 0
+        if room < 0:
+            return min(count, len(images) - 1)  # A thread keeps its last, however large.
     return 0
 
 
@@ -60,7 +60,7 @@ class KeptPicture:
 
 
 def _from_file(path: bytes, version: list[int]) -> Recovery:
-    return lambda: _core.Picture.of_file(path) if _core.file_version(path) == version else None
+    return lambda: _core.Picture.of_file(path, _core.Copy.NEVER) if _core.file_version(path) == version else None
 
 
 def _from_array(array: weakref.ref[Any], bgr: bool, digest: str) -> Recovery:

@@ -50,7 +50,7 @@ def picture_of(image: Any, bgr: bool = False, *, copy: _core.Copy = _core.Copy.N
         if isinstance(image, DecodedYuv) and hasattr(image, "picture"):
             return image.picture
         if isinstance(image, str | os.PathLike):
-            return _core.Picture.of_file(os.fsencode(image))
+            return _core.Picture.of_file(os.fsencode(image), copy)
         if isinstance(image, Encoded):
             return _core.Picture.of_bytes(bytes(image), "the picture")
         if hasattr(image, "getbands"):

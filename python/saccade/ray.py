@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import itertools
 import math
 import os
@@ -10,14 +11,15 @@ import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from saccade import _core
 from saccade._core import Error
-from saccade._results import COLUMNS, Objects, Results
+from saccade._pictures import picture_of
+from saccade._results import COLUMNS
 from saccade._tasks import Classifier, Detector, Pose, Task
 
 try:
@@ -37,10 +39,12 @@ _Cells = dict[str, Any]
 _RAW_PATH = "saccade_raw_path"
 _CONSUMED_COLUMNS = "image", "bytes", _RAW_PATH
 _ROWS_PER_TABLE = 1024
-# It fills a GPU, and a bad picture among them costs little.
+# It fills a GPU, and bounds the files' bytes that are copied from a block.
 _PICTURES_PER_CALL = 1024
 # Decoding takes longer than the network on a GPU, so an actor decodes several blocks at once.
 _BLOCKS_PER_ACTOR = 4
+# Ray takes some tenths of a second to replace a finished block, in which a GPU can finish several more.
+_BLOCKS_AHEAD_PER_GPU = 24
 # A GPU has up to eight decoders, and some videos are always being opened.
 _VIDEOS_PER_GPU = 12
 # Ray takes some milliseconds over a block.
@@ -51,7 +55,6 @@ _CLIPS_PER_BLOCK = 8
 
 _TASKS = Classifier, Detector, Pose
 _PLACE = [("frame", pa.int64()), ("time", pa.float64()), ("width", pa.int32()), ("height", pa.int32())]
-_MASK = pa.struct([("size", pa.list_(pa.int32())), ("counts", pa.string())])
 
 
 class _Row(NamedTuple):
@@ -59,7 +62,7 @@ class _Row(NamedTuple):
     """The row of the input."""
     frame: int | None = None
     time: float | None = None
-    results: Results[Any] | None = None
+    table: _core.Table | None = None
     error: str | None = None
 
 
@@ -71,18 +74,9 @@ def _nested(values: NDArray[Any]) -> pa.Array:
     return array
 
 
-def _fields_of(tables: list[Results[Any]]) -> Iterator[tuple[str, pa.Array]]:
-    """Each field that the command's JSON gives a result, for those of all the tables, which have the same columns."""
-    joined = tables[0]._of(tables[0]._table.joined([one._table for one in tables[1:]]), None)
-    for field, name in COLUMNS.items():
-        if not joined._table.has(name):
-            continue
-        if field == "mask":
-            yield field, pa.array([mask for one in tables for mask in cast(Objects, one).encoded_masks or []], _MASK)
-            continue
-        yield field, _nested(getattr(joined, name))
-        if field == "class":
-            yield "label", pa.array(joined._table.row_labels(), pa.string())
+def _masks_of(tables: list[_core.Table], joined: _core.Table) -> pa.Array:
+    sizes = np.repeat([(table.height, table.width) for table in tables], [*map(len, tables)], axis=0)
+    return pa.StructArray.from_arrays([_nested(sizes), pa.array(joined.mask_counts(), pa.string())], ["size", "counts"])
 
 
 def _cells_of(block: pa.Table) -> list[_Cells]:
@@ -109,8 +103,9 @@ class _Worker:
     def __init__(self, task: Any, model: _Path | None, device: str, track: bool, options: dict[str, Any]) -> None:
         self._task = task(model, device, keep_pictures=False, **options)
         self._track = track
-        self._nothing = task._results._of(self._task._native.columns(), None)
-        self._column = self._nothing._nouns[1]
+        self._column = task._results._nouns[1]
+        # A full collection among Ray's modules stops every block for a tenth of a second.
+        gc.freeze()
 
     def __call__(self, packed: pa.Table) -> Iterator[pa.Table]:
         block = pa.table([column[0].values for column in packed.columns], names=packed.column_names)
@@ -127,34 +122,38 @@ class _Worker:
 
     def _table(self, carried: pa.Table, rows: list[_Row]) -> pa.Table:
         sources, frames, times, found, errors = zip(*rows, strict=True)
-        sizes = ([getattr(results, side, None) for results in found] for side in ("width", "height"))
+        sizes = ([getattr(table, side, None) for table in found] for side in ("width", "height"))
         place = zip(_PLACE, (frames, times, *sizes), strict=True)
         columns = {name: pa.array(values, kind) for (name, kind), values in place}
         columns |= {self._column: self._lists(found), "error": pa.array(errors, pa.string())}
         carried = carried.take(list(sources)) if carried.num_columns else carried
         return pa.table([*carried.columns, *columns.values()], names=[*carried.column_names, *columns])
 
-    def _lists(self, found: Sequence[Results[Any] | None]) -> pa.Array:
-        ends = np.cumsum([0, *(len(results or ()) for results in found)])
-        fields = dict(_fields_of([results for results in found if results] or [self._nothing]))
+    def _lists(self, found: Sequence[_core.Table | None]) -> pa.Array:
+        ends = np.cumsum([0, *(len(table or ()) for table in found)])
+        fields = dict(self._fields_of([*filter(None, found)] or [self._task._native.columns()]))
         if self._track:  # Pictures have no ids.
             fields = {"id": pa.nulls(ends[-1], pa.int32())} | fields
         values = pa.StructArray.from_arrays(fields.values(), names=list(fields))
-        return pa.ListArray.from_arrays(ends, values, mask=pa.array([results is None for results in found]))
+        return pa.ListArray.from_arrays(ends, values, mask=pa.array([table is None for table in found]))
+
+    def _fields_of(self, tables: list[_core.Table]) -> Iterator[tuple[str, pa.Array]]:
+        """Each field that the command's JSON gives a result, for those of all the tables, which have the same ones."""
+        joined = tables[0].joined(tables[1:])
+        results = self._task._results._of(joined, None)
+        for field, name in COLUMNS.items():
+            if joined.has(name):
+                yield field, _masks_of(tables, joined) if field == "mask" else _nested(getattr(results, name))
+                if field == "class":
+                    yield "label", pa.array(joined.row_labels(), pa.string())
 
     def _rows_of_pictures(self, inputs: Iterator[tuple[int, _Cells]]) -> Iterator[_Row]:
         while some := list(itertools.islice(inputs, _PICTURES_PER_CALL)):
-            yield from self._run_together(some)
-
-    def _run_together(self, inputs: list[tuple[int, _Cells]]) -> list[_Row]:
-        """A call that fails is halved until the bad pictures stand alone."""
-        try:
-            found = self._task.batch([_picture_in(cells) for _, cells in inputs])
-        except (Error, TypeError) as error:
-            if len(inputs) == 1:
-                return [self._failure(*inputs[0], error)]
-            return self._run_together(inputs[: len(inputs) // 2]) + self._run_together(inputs[len(inputs) // 2 :])
-        return [_Row(source, 0, 0.0, results) for (source, _), results in zip(inputs, found, strict=True)]
+            opened = [_picture_or_cause(cells) for _, cells in some]
+            answers = iter(self._task._native.run_each([one for one in opened if not isinstance(one, str)]))
+            for (source, cells), one in zip(some, opened, strict=True):
+                answer = one if isinstance(one, str) else next(answers)
+                yield self._failure(source, cells, answer) if isinstance(answer, str) else _Row(source, 0, 0.0, answer)
 
     def _rows_of_videos(self, inputs: Iterator[tuple[int, _Cells]]) -> Iterator[_Row]:
         for are_clips, alike in itertools.groupby(inputs, lambda numbered: _holds_clip(numbered[1])):
@@ -166,9 +165,9 @@ class _Worker:
         try:
             with contextlib.ExitStack() as kept:
                 files = {source: kept.enter_context(_video_in(cells)) for source, cells in inputs}
-                found: dict[str, list[tuple[int, float, Results[Any]]]] = {file: [] for file in files.values()}
+                found: dict[str, list[tuple[int, float, _core.Table]]] = {file: [] for file in files.values()}
                 for frame in kept.enter_context(self._task.stream(list(found), track=self._track)):
-                    found[frame.source].append((frame.number, frame.time, frame.results))
+                    found[frame.source].append((frame.number, frame.time, frame.results._table))
         except Error:
             return self._stream_each(inputs)
         return (_Row(source, *frame) for source, file in files.items() for frame in found[file])
@@ -177,27 +176,30 @@ class _Worker:
         for source, cells in inputs:
             try:
                 with _video_in(cells) as file, self._task.stream(file, track=self._track) as frames:
-                    yield from (_Row(source, frame.number, frame.time, frame.results) for frame in frames)
+                    yield from (_Row(source, frame.number, frame.time, frame.results._table) for frame in frames)
             except Error as error:
-                yield self._failure(source, cells, error)
+                yield self._failure(source, cells, str(error))
 
-    def _failure(self, source: int, cells: _Cells, error: Exception) -> _Row:
+    def _failure(self, source: int, cells: _Cells, cause: str) -> _Row:
         # If it fails on a plain picture too, then the device is at fault, and the job must stop.
         self._task(np.zeros((480, 640, 3), np.uint8))
         path = cells.get("path", "")
-        return _Row(source, error=str(error) if path in str(error) else f"{path}: {error}")
+        return _Row(source, error=cause if path in cause else f"{path}: {cause}")
 
 
-def _name_like(cells: _Cells) -> str:
-    """A short name with the extension of the row's path."""
-    return "file" + os.path.splitext(cells["path"])[1][:8]
+def _extension_in(cells: _Cells) -> str:
+    """os.path.splitext() would take a good part of a small picture's time."""
+    extension = cells["path"].rpartition(".")[2]
+    return "" if "/" in extension or extension == cells["path"] else "." + extension[:8]
 
 
-_names_video = functools.lru_cache(_core.names_video)
+@functools.lru_cache
+def _is_of_video(extension: str) -> bool:
+    return _core.names_video("file" + extension)
 
 
 def _is_video(cells: _Cells) -> bool:
-    return "image" not in cells and "path" in cells and _names_video(_name_like(cells))
+    return "image" not in cells and "path" in cells and _is_of_video(_extension_in(cells))
 
 
 def _path_in(cells: _Cells) -> str:
@@ -220,12 +222,18 @@ def _file_in(cells: _Cells) -> str:
     return path if os.path.isabs(path) else os.path.abspath(path)
 
 
-def _picture_in(cells: _Cells) -> Any:
-    if (image := cells.get("image")) is not None:
-        return image.to_numpy() if hasattr(image, "to_numpy") else image.as_py()
-    if "path" not in cells:
-        raise Error("the row has neither an image nor a path")
-    return cells["bytes"].as_py() if "bytes" in cells else _file_in(cells)
+def _picture_or_cause(cells: _Cells) -> _core.Picture | str:
+    """A file is not touched here, but by the threads that decode."""
+    if _RAW_PATH in cells:
+        return _core.Picture.of_file(cells[_RAW_PATH], _core.Copy.NEVER)
+    try:
+        if (image := cells.get("image")) is not None:
+            return picture_of(image.to_numpy() if hasattr(image, "to_numpy") else image.as_py())
+        if "path" not in cells:
+            return "the row has neither an image nor a path"
+        return picture_of(cells["bytes"].as_py() if "bytes" in cells else cells["path"])
+    except (Error, TypeError) as error:
+        return str(error)
 
 
 @contextlib.contextmanager
@@ -233,7 +241,7 @@ def _video_in(cells: _Cells) -> Iterator[str]:
     if "bytes" not in cells:
         yield _file_in(cells)
         return
-    with tempfile.NamedTemporaryFile(suffix=_name_like(cells)) as file:
+    with tempfile.NamedTemporaryFile(suffix=_extension_in(cells)) as file:
         file.write(cells["bytes"].as_buffer())
         file.flush()
         try:
@@ -267,8 +275,8 @@ def _files_in(inputs: _Path | Iterable[_Path]) -> Iterator[Path]:
         yield from (Path(error.filename) for error in unreadable)
 
 
-def _dataset_of(inputs: _Path | Iterable[_Path]) -> tuple[ray.data.Dataset, int]:
-    """With the number of videos in it that are no clips. Its blocks are packed."""
+def _dataset_of(inputs: _Path | Iterable[_Path]) -> tuple[ray.data.Dataset, int, int]:
+    """With the numbers of its blocks, which are packed, and of its videos that are no clips."""
     paths = list(dict.fromkeys(_files_in(inputs)))
     if not any(map(os.path.isfile, paths)):
         raise Error(f"there is no file {_as_text(paths[0])}" if paths else "the inputs hold no pictures or videos")
@@ -285,7 +293,7 @@ def _dataset_of(inputs: _Path | Iterable[_Path]) -> tuple[ray.data.Dataset, int]
     # A block's results then leave the actor whole or not at all. Ray would cut them by their size, and a replay on
     # another GPU, which rounds otherwise, could cut them elsewhere and so lose or double rows.
     dataset.context.target_max_block_size = None
-    return dataset, len(long)
+    return dataset, count, len(long)
 
 
 def apply(
@@ -328,17 +336,20 @@ def apply(
     model = _from_anywhere(model)
     options |= {name: _from_anywhere(options[name]) for name in ("detector", "embedder") if name in options}
     if isinstance(inputs, ray.data.Dataset):
-        dataset, videos = inputs.map_batches(_packed, batch_size=None, batch_format="pyarrow"), 0
+        dataset, blocks, videos = inputs.map_batches(_packed, batch_size=None, batch_format="pyarrow"), 0, 0
     else:
-        dataset, videos = _dataset_of(inputs)
+        dataset, blocks, videos = _dataset_of(inputs)
     actors = actors or max(gpus if on_gpus else machines, 1)
     blocks_at_once = max(_BLOCKS_PER_ACTOR, min(videos // actors, _VIDEOS_PER_GPU) if on_gpus else 0)
+    # The first actor to start is given all that it may hold, so that is no more than its share of the long work.
+    share = (videos if videos > _BLOCKS_PER_ACTOR else blocks) // actors
+    blocks_ahead = max(blocks_at_once, min(share, _BLOCKS_AHEAD_PER_GPU) if on_gpus else 0)
     return dataset.map_batches(
         _Worker,
         fn_constructor_args=(task, model, device if on_gpus else "cpu", track, options),
         compute=ray.data.ActorPoolStrategy(
             size=actors,
-            max_tasks_in_flight_per_actor=blocks_at_once,
+            max_tasks_in_flight_per_actor=blocks_ahead,
             max_concurrent_calls_per_actor=blocks_at_once,
             enable_true_multi_threading=True,
         ),

@@ -13,6 +13,7 @@
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "core/hash.hpp"
+#include "core/parallel.hpp"
 #include "core/tensor.hpp"
 #include "gpu/queue.hpp"
 #include "host_pool.hpp"
@@ -48,6 +49,19 @@ void set_plane(ImageView& picture, int plane, const std::uint8_t* data, std::ptr
   } else {
     picture.chroma[plane - 1] = {data, pitch};
   }
+}
+
+void copy_rows(const ops::Region& layout, int plane, std::uint8_t* dense) {
+  // One core copies this in about a millisecond, which repays the start of a thread.
+  constexpr std::size_t kBandBytes = 6 << 20;
+  const std::ptrdiff_t row_bytes = ops::plane_row_bytes(layout, plane);
+  const std::size_t rows = ops::plane_rows(layout, plane);
+  const std::size_t bands = std::max<std::size_t>(dense_bytes(layout, plane) / kBandBytes, 1);
+  parallel_for(bands, [&](std::size_t band) {
+    for (auto row = static_cast<int>(rows * band / bands); std::cmp_less(row, rows * (band + 1) / bands); ++row) {
+      std::memcpy(dense + row * row_bytes, layout.planes[plane].row(row), row_bytes);
+    }
+  });
 }
 
 /// All zero for a file that is not there.
@@ -184,11 +198,9 @@ void Picture::copy_on_host() {
   const std::shared_ptr<std::uint8_t> memory = take_host_memory(total);
   std::uint8_t* next = memory.get();
   for (int k = 0; k < ops::plane_count(layout); ++k) {
-    const std::ptrdiff_t pitch = ops::plane_row_bytes(layout, k);
-    set_plane(frame_.view, k, next, pitch);
-    for (int row = 0; row < ops::plane_rows(layout, k); ++row, next += pitch) {
-      std::memcpy(next, layout.planes[k].row(row), pitch);
-    }
+    set_plane(frame_.view, k, next, ops::plane_row_bytes(layout, k));
+    copy_rows(layout, k, next);
+    next += dense_bytes(layout, k);
   }
   frame_.owner = memory;
   host_copy_ = {reinterpret_cast<const char*>(memory.get()), total};
@@ -227,6 +239,7 @@ void Picture::let_go_of_original() {
 
 media::DecodedFrame Picture::pixels(const media::PictureReader& reader) {
   if (!is_encoded()) return frame_;
+  if (file_ && !keeps_file_) return reader.decode(read_file(*file_, media::kMaxImageFileBytes), name_);
   if (file_ && !version_) {
     // Before it is read, so that a change meanwhile shows later.
     const FileVersion version = version_of(*file_);
@@ -238,7 +251,7 @@ media::DecodedFrame Picture::pixels(const media::PictureReader& reader) {
 }
 
 std::size_t Picture::bytes() const {
-  if (file_ && !version_) return version_of(*file_)[1];
+  if (keeps_file_ && !version_) return version_of(*file_)[1];
   if (is_encoded()) return encoded_.size();
   return total_bytes(layout_of(frame_.view), ops::plane_span_bytes);
 }
@@ -261,7 +274,7 @@ void bind_pictures(nb::module_& module) {
   module.def("file_version", [](const nb::bytes& path) { return version_of(string_of(path)); });
   nb::class_<Picture>(module, "Picture", nb::is_weak_referenceable())
       .def(nb::init<nb::handle, bool, Copy>())
-      .def_static("of_file", [](const nb::bytes& path) { return Picture(string_of(path)); })
+      .def_static("of_file", [](const nb::bytes& path, Copy copy) { return Picture(string_of(path), copy); })
       .def_static("of_bytes",
                   [](const nb::bytes& bytes, std::string name) { return Picture(string_of(bytes), std::move(name)); })
       .def("nbytes", &Picture::bytes)

@@ -33,8 +33,9 @@ class Picture {
   /// `gpu` is where the pixels are, if they are in CUDA memory.
   Picture(const VideoFrame& frame, int gpu);
   Picture(std::string bytes, std::string name) : name_(std::move(name)), encoded_(std::move(bytes)) {}
-  /// The first call of pixels() reads it.
-  explicit Picture(const std::filesystem::path& file) : name_(file.string()), file_(file) {}
+  /// With `Copy::Never` each call of pixels() reads it, and otherwise only the first.
+  Picture(const std::filesystem::path& file, Copy copy)
+      : name_(file.string()), file_(file), keeps_file_(copy != Copy::Never) {}
 
   [[nodiscard]] bool is_encoded() const { return frame_.view.data == nullptr; }
   /// Empty for an encoded picture.
@@ -66,7 +67,8 @@ class Picture {
   std::string digest_;
   std::string name_;
   std::optional<std::filesystem::path> file_;
-  std::optional<FileVersion> version_;  ///< Once the file has been read.
+  bool keeps_file_ = false;
+  std::optional<FileVersion> version_;  ///< Once the file has been read and kept.
   std::string encoded_;
 };
 

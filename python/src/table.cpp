@@ -95,6 +95,7 @@ void make_table(Results* self, const nb::dict& columns, std::string row, std::st
 
 /// The rows of them all, which have the columns of `first`.
 Results joined(const Results& first, const std::vector<const Results*>& others) {
+  const WithoutGil released;
   Results all = first;
   for_each_column([&](ColumnName, auto column) {
     for (const Results* other : others)
@@ -128,6 +129,7 @@ auto mask_pixels(const Results& table) {
 }
 
 Texts mask_counts(const Results& table) {
+  const WithoutGil released;
   Texts texts;
   for (const Mask& mask : table.masks.values) texts.push_back(mask.counts());
   return texts;

@@ -30,6 +30,17 @@ void make_task_options(TaskOptions* self, const std::string& device, const std::
   options->on_progress = stop_pull_if_interrupted;
 }
 
+/// Throws the first failure.
+std::vector<Results> results_of(std::vector<pipeline::Outcome> outcomes) {
+  std::vector<Results> all;
+  all.reserve(outcomes.size());
+  for (auto& [results, failure] : outcomes) {
+    if (failure) throw Error(*failure);
+    all.push_back(std::move(results));
+  }
+  return all;
+}
+
 }  // namespace
 
 SharedTask::SharedTask(tasks::Task task, const std::filesystem::path& model, const TaskOptions& options)
@@ -49,13 +60,22 @@ std::vector<Results> SharedTask::run_batch(const std::vector<Picture*>& pictures
   std::vector<Results> results;
   Call().run([&] {
     const bool has_files = std::ranges::any_of(pictures, &Picture::is_encoded);
-    results = has_files ? decode_and_run(pictures, thresholds) : run_beside_copying(pictures, thresholds);
+    results = has_files ? results_of(decode_and_run(pictures, thresholds)) : run_beside_copying(pictures, thresholds);
   });
   for (Picture* picture : pictures) picture->let_go_of_original();
   return results;
 }
 
-std::vector<Results> SharedTask::decode_and_run(std::span<Picture* const> pictures, const Thresholds& thresholds) {
+nb::list SharedTask::run_each(const std::vector<Picture*>& pictures) {
+  std::vector<pipeline::Outcome> outcomes;
+  Call().run([&] { outcomes = decode_and_run(pictures, {}); });
+  nb::list answers;
+  for (auto& [results, failure] : outcomes) answers.append(failure ? text_of(*failure) : nb::cast(std::move(results)));
+  return answers;
+}
+
+std::vector<pipeline::Outcome> SharedTask::decode_and_run(std::span<Picture* const> pictures,
+                                                          const Thresholds& thresholds) {
   const auto decode = [&](std::size_t k) {
     pictures[k]->make_owed_copy();
     return pictures[k]->pixels(reader_);
@@ -105,6 +125,8 @@ void bind_tasks(nb::module_& module) {
                           const TaskOptions& options) { new (self) SharedTask(task_named(task), model, options); })
       .def("run", &SharedTask::run, nb::arg("picture"), nb::arg("thresholds").none())
       .def("run_batch", &SharedTask::run_batch, nb::arg("pictures"), nb::arg("thresholds").none())
+      .def("run_each", &SharedTask::run_each,
+           nb::sig("def run_each(self, pictures: collections.abc.Sequence[Picture], /) -> list[Table | str]"))
       .def("device", [](const SharedTask& self) { return self.session()->device(); })
       .def("columns", [](const SharedTask& self) { return self.session()->blank_results(); });
 }

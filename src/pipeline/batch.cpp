@@ -8,6 +8,7 @@
 #include "core/numeric.hpp"
 #include "core/parallel.hpp"
 #include "pipeline/batcher.hpp"
+#include "pipeline/failure.hpp"
 
 namespace saccade {
 namespace pipeline {
@@ -70,29 +71,28 @@ std::shared_ptr<DecodingBatches::Lanes> DecodingBatches::lanes_of(const std::sha
   return lanes;
 }
 
-std::vector<Results> DecodingBatches::run(tasks::Session& session, std::size_t count, const Decode& decode, int threads,
+std::vector<Outcome> DecodingBatches::run(tasks::Session& session, std::size_t count, const Decode& decode, int threads,
                                           const Thresholds& thresholds) {
   const std::shared_ptr<Lanes> lanes = lanes_of(session_for(session, count));
   Workers& workers = decoders();
   workers.start(static_cast<int>(std::min<std::size_t>(count, threads)));
   std::vector<std::future<void>> submitted;
   std::vector<std::future<Results>> futures(count);
+  std::vector<Outcome> outcomes(count);
   for (std::size_t k = 0; k < count; ++k) {
     const auto job =
         std::make_shared<std::packaged_task<void()>>([&, k] { futures[k] = lanes->submit(decode(k), thresholds); });
     submitted.push_back(job->get_future());
     workers.post([job] { (*job)(); });
   }
-  // All of them even after a failure, since the caller keeps some of the pixels. The last is likely to end last.
+  // The last is likely to end last, so this thread sleeps about once.
   for (std::size_t k = count; k-- > 0;) {
-    submitted[k].wait();
-    if (futures[k].valid()) futures[k].wait();
+    outcomes[k].failure = failure_of([&] {
+      submitted[k].get();
+      outcomes[k].results = futures[k].get();
+    });
   }
-  for (std::future<void>& one : submitted) one.get();
-  std::vector<Results> results;
-  results.reserve(count);
-  for (std::future<Results>& future : futures) results.push_back(future.get());
-  return results;
+  return outcomes;
 }
 
 }  // namespace pipeline

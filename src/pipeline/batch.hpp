@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/process_bound.hpp"
@@ -20,14 +21,20 @@ namespace saccade::pipeline {
 std::vector<Results> run_all(tasks::Session& session, std::span<const ImageView> pictures,
                              const Thresholds& thresholds);
 
-/// Runs pictures as they are decoded. Calls at the same time share their lanes and batches. The threads that decode
-/// are kept for the next call, since a GPU's decoders need dozens.
+/// Of one picture.
+struct Outcome {
+  Results results;
+  std::optional<std::string> failure;
+};
+
+/// Runs pictures as they are decoded. One that fails does so alone. Calls at the same time share their lanes and
+/// batches. The threads that decode are kept for the next call, since a GPU's decoders need dozens.
 class DecodingBatches {
  public:
   using Decode = std::function<media::DecodedFrame(std::size_t)>;
 
   /// Up to so many threads call `decode` for 0 to `count` - 1, once the pictures of earlier calls have begun.
-  std::vector<Results> run(tasks::Session& session, std::size_t count, const Decode& decode, int threads,
+  std::vector<Outcome> run(tasks::Session& session, std::size_t count, const Decode& decode, int threads,
                            const Thresholds& thresholds);
 
  private:

@@ -104,7 +104,8 @@ def test_a_killed_actor_loses_and_doubles_no_row(tmp_path):
     Image.new("L", (64, 32)).save(media / "other.webp")
     (media / "bad.jpg").write_text("no picture")
     (media / "notes.txt").write_text("passed over")
-    inputs = [media, short, tmp_path / "absent.mp4"]
+    os.mkfifo(media / "pipe.jpg")
+    inputs = [media, short, tmp_path / "absent.mp4", tmp_path / "absent.jpg"]
 
     with cluster(tmp_path, 0, {}):
         saccade.ray.run(detector_that_dies(tmp_path / "died"), inputs, tmp_path / "out", model=model, score=0.3)
@@ -126,7 +127,7 @@ def test_a_killed_actor_loses_and_doubles_no_row(tmp_path):
 
     rows = rows_in(tmp_path / "out")
     errors = {os.path.basename(row["path"]): row["error"] for row in rows if row["error"]}
-    assert sorted(errors) == ["absent.mp4", "bad.jpg", "cut.avi"]
+    assert sorted(errors) == ["absent.jpg", "absent.mp4", "bad.jpg", "cut.avi", "pipe.jpg"]
     assert all(name in text for name, text in errors.items())
     found = sorted((os.path.basename(row["path"]), row["frame"]) for row in rows if not row["error"])
     cut = sum(name == "cut.avi" for name, _ in found)
@@ -219,12 +220,19 @@ def test_data_sets_on_gpu_actors(tmp_path, cuda_env):
 
 def test_every_column_and_a_gpu_that_saccade_cannot_use(tmp_path, shared):
     """Ray is told of a GPU that the driver does not offer."""
-    model, picture = shared / "models/yolov8n_seg_320.onnx", shared / "data/media/tennis.jpg"
-    options = {"model": model, "embedder": shared / "models/osnet_x0_25.onnx"}
-    with cluster(tmp_path, 1, {"CUDA_VISIBLE_DEVICES": "99"}):
-        saccade.ray.run(saccade.Detector, picture, tmp_path / "out", **options)
-    (row,) = rows_in(tmp_path / "out")
-    expected = saccade.Detector(device="cpu", **options)(picture)
-    assert list(row["objects"][0]) == ["class", "label", "score", "box", "mask", "embedding"]
-    assert [found["mask"] for found in row["objects"]] == expected.encoded_masks
-    np.testing.assert_allclose([found["embedding"] for found in row["objects"]], expected.embeddings, atol=1e-4)
+    options = {"model": shared / "models/yolov8n_seg_320.onnx", "embedder": shared / "models/osnet_x0_25.onnx"}
+    Image.new("RGB", (50, 70)).save(tmp_path / "empty.png")
+    Image.open(shared / "data/media/tennis.jpg").resize((300, 250)).save(tmp_path / "small.png")
+    files = [shared / "data/media/tennis.jpg", tmp_path / "empty.png", tmp_path / "absent.png", tmp_path / "small.png"]
+    with cluster(tmp_path, 1, {"CUDA_VISIBLE_DEVICES": "99"}) as ray:
+        block = ray.data.from_items([{"path": str(file)} for file in files], override_num_blocks=1)
+        saccade.ray.run(saccade.Detector, block, tmp_path / "out", **options)
+    first, empty, absent, last = rows_in(tmp_path / "out")
+    assert (empty["objects"], empty["width"], absent["objects"]) == ([], 50, None)
+    assert "absent.png: No such file" in absent["error"]
+    detector = saccade.Detector(device="cpu", **options)
+    for row in first, last:
+        expected = detector(row["path"])
+        assert list(row["objects"][0]) == ["class", "label", "score", "box", "mask", "embedding"]
+        assert [found["mask"] for found in row["objects"]] == expected.encoded_masks
+        np.testing.assert_allclose([found["embedding"] for found in row["objects"]], expected.embeddings, atol=1e-4)

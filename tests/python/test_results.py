@@ -128,6 +128,18 @@ def test_a_drawing_is_of_the_picture_as_it_was(detector, tmp_path):
         np.testing.assert_array_equal(objects.draw(), expected)
 
 
+def test_a_large_picture_is_copied_whole(detector, monkeypatch):
+    """Several threads copy it, and it is past the budget."""
+    monkeypatch.setattr(_kept, "_BUDGET_BYTES", 1 << 20)
+    crop = np.random.default_rng(0).integers(256, size=(2503, 2700, 3), dtype=np.uint8)[:, 50:-50]
+    original = crop.copy()
+    for run in detector, lambda picture: detector.batch([picture, picture])[-1]:
+        objects = run(crop)
+        crop[:] = 0
+        np.testing.assert_array_equal(objects[:0].draw(), original)
+        crop[:] = original
+
+
 def test_results_keep_only_the_latest_pictures(detector, tmp_path, monkeypatch):
     monkeypatch.setattr(_kept, "_BUDGET_BYTES", 2 * square(0, 0).nbytes)
     held, changed, dropped = (square(100, 200) for _ in range(3))
