@@ -15,6 +15,8 @@ namespace {
 /// Up to this time, much of a layer is its start and its end, which overlap those of its neighbours.
 constexpr double kShortLayerMicroseconds = 8;
 
+int blocks_of(const Recipe& recipe) { return static_cast<int>(recipe.calls.at(0).grid[0]); }
+
 std::vector<std::size_t> fastest_first(const std::vector<double>& times) {
   std::vector<std::size_t> order(times.size());
   std::iota(order.begin(), order.end(), 0);
@@ -153,10 +155,17 @@ class Tuner {
     std::vector<std::size_t> shortlist = fastest_first(times);
     const double best = times[shortlist[0]];
     std::erase_if(shortlist, [&](std::size_t recipe) {
-      return times[recipe] > best * (leaves_room(recipes[recipe]) ? kMostSlowdown : kMostSlowdownIfLong);
+      const bool leaves_room = blocks_of(recipes[recipe]) < facts_.multiprocessors;
+      return times[recipe] > best * (leaves_room ? kMostSlowdown : kMostSlowdownIfLong);
     });
     // More seldom change the winner.
-    shortlist.resize(std::min<std::size_t>(shortlist.size(), effort_ == Effort::Full ? 10 : 6));
+    const std::ptrdiff_t most = std::min<std::ptrdiff_t>(std::ssize(shortlist), effort_ == Effort::Full ? 10 : 6);
+    if (best > kShortLayerMicroseconds && most > 1) {
+      // The last place goes to one that lets two branches run side by side, though it is among the slowest alone.
+      std::stable_partition(shortlist.begin() + most - 1, shortlist.end(),
+                            [&](std::size_t recipe) { return takes_half(recipes[recipe]); });
+    }
+    shortlist.resize(most);
     for (const std::size_t layer : kind) {
       use(layer, {shortlist[0]});
       shortlists_[layer] = shortlist;
@@ -164,15 +173,25 @@ class Tuner {
     }
   }
 
-  [[nodiscard]] bool leaves_room(const Recipe& recipe) const {
-    return static_cast<int>(recipe.calls.at(0).grid[0]) < facts_.multiprocessors;
+  [[nodiscard]] bool takes_half(const Recipe& recipe) const { return 2 * blocks_of(recipe) <= facts_.multiprocessors; }
+
+  /// A stretch of long layers is a few, and its ends cut through branches. That misjudges recipes for half of the GPU,
+  /// so layers that weigh much are timed in the whole network. They are few enough to keep tuning linear.
+  [[nodiscard]] Layers stretch_for(const Layers& layers) const {
+    constexpr double kLeastShare = 0.05;
+    const std::size_t layer = layers[0];
+    const auto is_half = [&](std::size_t recipe) { return takes_half(choices_[layer].recipes[recipe]); };
+    const bool needs_whole =
+        times_[layer] > kShortLayerMicroseconds && std::ranges::any_of(shortlists_[layer], is_half) &&
+        times_[layer] * static_cast<double>(layers.size()) > kLeastShare * std::reduce(times_.begin(), times_.end());
+    return needs_whole ? whole() : around(layer);
   }
 
   void refine(const Layers& layers) {
     std::vector<Change> changes;
     for (const std::size_t recipe : shortlists_[layers[0]])
       changes.emplace_back([=](Pick& pick) { pick.recipe = recipe; });
-    const Layers stretch = around(layers[0]);
+    const Layers stretch = stretch_for(layers);
     if (effort_ == Effort::Full) {
       keep_best(layers, changes, stretch);
       changes.clear();
