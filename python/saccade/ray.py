@@ -47,8 +47,8 @@ _BLOCKS_PER_ACTOR = 4
 _BLOCKS_AHEAD_PER_GPU = 24
 # A GPU has up to eight decoders, and some videos are always being opened.
 _VIDEOS_PER_GPU = 12
-# Ray takes some milliseconds over a block.
-_PICTURES_PER_BLOCK = 1024
+# Ray takes some milliseconds over a block. One of two calls would wait for all the others, and end with them.
+_PICTURES_PER_BLOCK = _PICTURES_PER_CALL
 # A video of fewer bytes is a clip, which is over too soon to repay a block and a stream of its own.
 _CLIP_BYTES = 4 << 20
 _CLIPS_PER_BLOCK = 8
@@ -286,7 +286,7 @@ def _dataset_of(inputs: _Path | Iterable[_Path]) -> tuple[ray.data.Dataset, int,
     long = [path for path in videos if path not in clips]
     paths = [*long, *clips, *(path for path in paths if not _core.names_video(path))]
     for_videos = len(long) + math.ceil(len(clips) / _CLIPS_PER_BLOCK)
-    count = min(len(paths), max(for_videos, len(paths) // _PICTURES_PER_BLOCK, 16), 4096)
+    count = min(len(paths), max(for_videos, math.ceil(len(paths) / _PICTURES_PER_BLOCK), 16), 4096)
     blocks = [paths[first::count] for first in range(count)]
     tables = (pa.table({"path": [*map(_as_text, block)], _RAW_PATH: [*map(os.fsencode, block)]}) for block in blocks)
     dataset = ray.data.from_arrow([*map(_packed, tables)])
