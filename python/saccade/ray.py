@@ -51,7 +51,8 @@ _VIDEOS_PER_GPU = 12
 _PICTURES_PER_BLOCK = _PICTURES_PER_CALL
 # A video of fewer bytes is a clip, which is over too soon to repay a block and a stream of its own.
 _CLIP_BYTES = 4 << 20
-_CLIPS_PER_BLOCK = 8
+# As many as a stream opens at once. Fewer would each take several threads, and more processor time.
+_CLIPS_PER_BLOCK = 16
 
 _TASKS = Classifier, Detector, Pose
 _PLACE = [("frame", pa.int64()), ("time", pa.float64()), ("width", pa.int32()), ("height", pa.int32())]

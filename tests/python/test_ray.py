@@ -154,11 +154,11 @@ def test_a_killed_actor_loses_and_doubles_no_row(tmp_path):
 
 def test_clips_in_one_stream_give_the_rows_that_each_gives_alone(tmp_path):
     model = small_models.brightness_detector(tmp_path / "detector.onnx")
-    clips = [write_video(tmp_path / f"{frames}.avi", frames) for frames in range(20, 31)]
+    clips = [write_video(tmp_path / f"{frames}.avi", frames) for frames in range(20, 39)]
     (tmp_path / "cut.avi").write_bytes(clips[0].read_bytes()[:-16000])
     clips = [*clips[:3], clips[0], *clips[3:], tmp_path / "cut.avi"]
     files = [
-        {"key": key, "path": str(clip), "bytes": clip.read_bytes() if key in (1, 2, 10) else None}
+        {"key": key, "path": str(clip), "bytes": clip.read_bytes() if key in (1, 2, 18) else None}
         for key, clip in enumerate(clips)
     ]
 
