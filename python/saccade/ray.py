@@ -47,7 +47,8 @@ _BLOCKS_PER_ACTOR = 4
 _BLOCKS_AHEAD_PER_GPU = 24
 # A GPU has up to eight decoders, and some videos are always being opened.
 _VIDEOS_PER_GPU = 12
-# Ray takes some milliseconds over a block. One of two calls would wait for all the others, and end with them.
+# Ray takes some milliseconds over a block. A second call would queue behind the other blocks, so that all end at once
+# and leave the device idle.
 _PICTURES_PER_BLOCK = _PICTURES_PER_CALL
 # A video of fewer bytes is a clip, which is over too soon to repay a block and a stream of its own.
 _CLIP_BYTES = 4 << 20
