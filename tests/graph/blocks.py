@@ -56,3 +56,22 @@ def dense_layer(m, x, channels, filters):
 
 def max_pool(m, x, size, stride=2):
     return m.MaxPool(x, kernel_shape=[size] * 2, strides=[stride] * 2, pads=[(size - 1) // 2] * 4)
+
+
+def pyramid(m, x, sizes, chained=True):
+    """YOLO's spatial pyramid: each pool takes the one before it, or all take x."""
+    parts = [x]
+    for size in sizes:
+        parts.append(max_pool(m, parts[-1] if chained else x, size, 1))
+    return m.Concat(*parts, axis=1)
+
+
+def pixel_attention(m, x, shape, heads, features, value_features, order=(0, 1, 3, 2)):
+    """As in the YOLOs from version 10 on, where features come before positions. `order` transposes the weights."""
+    batch, channels, height, width = shape
+    packed = m.Reshape(
+        conv(m, x, channels, heads * (2 * features + value_features)), [batch, heads, -1, height * width]
+    )
+    query, key, value = m.Split(packed, [features, features, value_features], axis=2, outputs=3)
+    weights = m.Softmax(m.Mul(m.MatMul(m.Transpose(query, perm=[0, 1, 3, 2]), key), features**-0.5))
+    return m.Reshape(m.MatMul(value, m.Transpose(weights, perm=order)), [batch, -1, height, width])

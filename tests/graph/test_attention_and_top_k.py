@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from blocks import pixel_attention
 from cases import Maker, Runner
 
 from layers import attention
@@ -49,6 +50,12 @@ def test_attention_on_wgmma(every_recipe, sizes):
 def test_masked_attention_on_wgmma(every_recipe):
     m = Maker()
     assert "wgmma" in every_recipe(m.case("case", attention(m, 40, 131, 24)), "bf16")
+
+
+@pytest.mark.parametrize("shape", [(2, 16, 7, 11), pytest.param((16, 64, 20, 20), marks=pytest.mark.gpu)], ids=str)
+def test_attention_among_pixels(every_recipe, shape):
+    m = Maker()
+    assert "queries" in every_recipe(m.case("case", pixel_attention(m, m.input(*shape), shape, 3, 32, 64)))
 
 
 @pytest.mark.parametrize(

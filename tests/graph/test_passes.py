@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from blocks import convnext, entered, linear
+from blocks import convnext, entered, linear, pixel_attention
 from cases import Maker, Runner
 from random_graphs import random_case
 
@@ -63,6 +63,16 @@ def test_a_reduction_is_no_epilogue(optimise):
 def test_attention_is_one_kernel(optimise):
     m = Maker()
     assert [kind for kind in optimise(m, attention(m, 5, 7, 16))[1] if kind != "copy"] == ["attention"]
+
+
+@pytest.mark.parametrize(
+    ("order", "is_attention"), [((0, 1, 3, 2), True), ((0, 1, 2, 3), False), ((1, 0, 3, 2), False)]
+)
+def test_attention_among_pixels_is_one_kernel(optimise, order, is_attention):
+    m = Maker()
+    shape = (2, 16, 5, 7)
+    kinds = optimise(m, conv(m, pixel_attention(m, m.input(*shape), shape, 2, 8, 16, order), 32, 8))[1]
+    assert kinds == ["copy", "conv", "attention", "conv"] if is_attention else "attention" not in kinds
 
 
 def test_a_layer_norm_is_one_kernel(optimise):

@@ -82,13 +82,31 @@ Shape as_heads(Shape shape) {
   return shape;
 }
 
+/// A shape or indices, with the last two axes swapped.
+template <typename Axes>
+Axes transposed(Axes axes) {
+  std::swap(axes.end()[-2], axes.back());
+  return axes;
+}
+
+ValueId add_transposed(Graph& graph, ValueId id) {
+  return graph.add_compute(graph[id].name, graph[id].dtype, transposed(graph[id].shape),
+                           [&](const Indices& at) { return graph.load(id, transposed(at)); });
+}
+
+/// The value whose matrices this one transposes, if it does.
+std::optional<ValueId> before_transposition(const Graph& graph, ValueId id) {
+  const Expr element = copied_element(graph, id);
+  const bool transposes = element && graph[element->value].shape == transposed(graph[id].shape) &&
+                          element->arguments == transposed(axis_variables(graph[id].shape));
+  return transposes ? std::optional(element->value) : std::nullopt;
+}
+
 /// A query or key with its features last. A factor on it moves to `scale`, which leaves a copy that costs nothing.
 ValueId add_unscaled(Graph& graph, ValueId id, bool transpose, float& scale) {
-  Shape shape = graph[id].shape;
-  if (transpose) std::swap(shape.end()[-2], shape.back());
-  const ValueId unscaled = graph.add_compute(graph[id].name, graph[id].dtype, shape, [&](Indices at) {
-    if (transpose) std::swap(at.end()[-2], at.back());
-    Expr element = graph.load(id, at);
+  const Shape shape = transpose ? transposed(graph[id].shape) : graph[id].shape;
+  const ValueId unscaled = graph.add_compute(graph[id].name, graph[id].dtype, shape, [&](const Indices& at) {
+    Expr element = graph.load(id, transpose ? transposed(at) : at);
     if (element->op != Op::Load || !body_of(graph, id)) return element;
     const Expr x = expand_load(graph, element);
     if (x->op != Op::Mul || x->arguments[0]->op != Op::Load || x->arguments[1]->op != Op::Literal) return element;
@@ -98,33 +116,47 @@ ValueId add_unscaled(Graph& graph, ValueId id, bool transpose, float& scale) {
   return add_reshaped(graph, unscaled, as_heads(shape));
 }
 
+/// Makes attention of the MatMul `id`, if `weights` are a softmax of scores. It multiplies them by its second operand,
+/// or else gives the transpose of that: its first operand times the transposed weights.
+bool replace_mixing(Graph& graph, ValueId id, ValueId weights, bool is_transposed) {
+  const auto suits_kernel = [](std::int64_t features) { return features % 8 == 0 && features <= kMostFeatures; };
+  const MatMul mixing = *graph.as<MatMul>(id);
+  const Shape shape = graph[weights].shape;
+  const ValueId softmax = without_nan_guard(graph, weights);
+  const Expr argument = softmax_argument(graph, softmax);
+  const std::optional<Scores> scores = argument ? as_scores(graph, argument, shape, kLongestChain) : std::nullopt;
+  if (!scores) return false;
+  const MatMul scoring = *graph.as<MatMul>(scores->gemm);
+  const Shape mixed = is_transposed ? transposed(graph[id].shape) : graph[id].shape;
+  if (!suits_kernel(graph[scoring.a].shape.back()) || !suits_kernel(mixed.back())) return false;
+
+  Attention attention{.scale = scores->scale, .zeroes_nan = softmax != weights};
+  attention.query = add_unscaled(graph, scoring.a, false, attention.scale);
+  attention.key = add_unscaled(graph, scoring.b, true, attention.scale);
+  const ValueId value = is_transposed ? add_transposed(graph, mixing.a) : mixing.b;
+  attention.value = add_reshaped(graph, value, as_heads(graph[value].shape));
+  if (!is_zero(graph, scores->bias)) {
+    const ValueId bias = graph.add({graph[weights].name + " (bias)", DType::Float32, shape, Compute{scores->bias}});
+    attention.bias = add_reshaped(graph, bias, as_heads(shape));
+  }
+  ValueId result = graph.add({graph[id].name, graph[id].dtype, as_heads(mixed), attention});
+  if (is_transposed) result = add_transposed(graph, result);
+  graph.values[id].definition = Compute{reshaped_element(graph, result, graph[id].shape)};
+  return true;
+}
+
 }  // namespace
 
 void find_attention(Graph& graph, DType half) {
   if (half == DType::Float32) return;
-  const auto suits_kernel = [](std::int64_t features) { return features % 8 == 0 && features <= kMostFeatures; };
   for (ValueId id = 0, end = graph.size(); id < end; ++id) {
     if (graph.as<MatMul>(id) == nullptr) continue;
     const MatMul mixing = *graph.as<MatMul>(id);
-    const Shape shape = graph[mixing.a].shape;
-    const ValueId softmax = without_nan_guard(graph, mixing.a);
-    const Expr argument = softmax_argument(graph, softmax);
-    if (!argument || mixing.bias || graph[mixing.b].shape.size() != shape.size()) continue;
-    const std::optional<Scores> scores = as_scores(graph, argument, shape, kLongestChain);
-    if (!scores) continue;
-    const MatMul scoring = *graph.as<MatMul>(scores->gemm);
-    if (!suits_kernel(graph[scoring.a].shape.back()) || !suits_kernel(graph[id].shape.back())) continue;
-
-    Attention attention{.scale = scores->scale, .zeroes_nan = softmax != mixing.a};
-    attention.query = add_unscaled(graph, scoring.a, false, attention.scale);
-    attention.key = add_unscaled(graph, scoring.b, true, attention.scale);
-    attention.value = add_reshaped(graph, mixing.b, as_heads(graph[mixing.b].shape));
-    if (!is_zero(graph, scores->bias)) {
-      const ValueId bias = graph.add({graph[mixing.a].name + " (bias)", DType::Float32, shape, Compute{scores->bias}});
-      attention.bias = add_reshaped(graph, bias, as_heads(shape));
-    }
-    const ValueId result = graph.add({graph[id].name, graph[id].dtype, as_heads(graph[id].shape), attention});
-    graph.values[id].definition = Compute{reshaped_element(graph, result, graph[id].shape)};
+    if (mixing.bias || graph[mixing.a].shape.size() != graph[mixing.b].shape.size()) continue;
+    if (replace_mixing(graph, id, mixing.a, false)) continue;
+    // Convolutional networks keep their features ahead of their positions.
+    if (const std::optional<ValueId> weights = before_transposition(graph, mixing.b))
+      replace_mixing(graph, id, *weights, true);
   }
 }
 
