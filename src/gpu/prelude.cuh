@@ -84,3 +84,11 @@ template <>
 SACCADE_DEVICE bf16 from_float<bf16>(float value) {
   return {static_cast<u16>(pack_pair<bf16>(value, 0.0F))};
 }
+
+#if __CUDA_ARCH__ < 800 || !defined(__CUDACC__)
+template <typename T>
+SACCADE_DEVICE u32 max_or_nan_of_pairs(u32 a, u32 b) {
+  const auto half = [](u32 word) { return to_float(T{static_cast<u16>(word)}); };
+  return pack_pair<T>(max_or_nan(half(a), half(b)), max_or_nan(half(a >> 16), half(b >> 16)));
+}
+#endif

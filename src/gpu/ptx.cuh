@@ -94,4 +94,16 @@ SACCADE_DEVICE float min_or_nan(float a, float b) {
   return y;
 }
 
+/// max_or_nan() of each half of two words of f16 or bf16.
+template <typename T>
+SACCADE_DEVICE u32 max_or_nan_of_pairs(u32 a, u32 b) {
+  u32 y;
+  if constexpr (kIsSame<T, f16>) {
+    asm("max.NaN.f16x2 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
+  } else {
+    asm("max.NaN.bf16x2 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
+  }
+  return y;
+}
+
 #endif

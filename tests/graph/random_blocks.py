@@ -29,7 +29,14 @@ class RandomBlocks:
             lambda: blocks.max_pool(m, m.Pad(m.Tanh(x), [0, 0, 1, 0, 0, 0, 0, 1]), pick(2, 3)),
             lambda: blocks.max_pool(m, m.Relu(conv(m, x, channels, channels, 3, pads=[2] * 4)), 2),
             lambda: blocks.excited(m, conv(m, x, channels, channels, 3, group=channels), channels),
+            lambda: self.pyramid(pick(2, 3, 7)),
         )()
+
+    def pyramid(self, pools):
+        m, narrow = self.m, self.pick(8, 16, 24)
+        sizes = [self.pick(3, 5, 9) for _ in range(pools)]
+        joined = blocks.pyramid(m, silu(m, conv(m, self.x, self.channels, narrow)), sizes, self.pick(True, False))
+        return conv(m, joined, narrow * (pools + 1), self.channels)
 
     def bystanders(self):
         """Some results of activations, which other layers read too."""

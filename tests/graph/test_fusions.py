@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 from blocks import (
     bottleneck,
@@ -14,6 +15,7 @@ from blocks import (
     layer_norm,
     linear,
     max_pool,
+    pyramid,
 )
 from cases import Maker, Runner
 from random_blocks import random_blocks
@@ -57,6 +59,10 @@ def excitation(m, batch, size, channels, window, stride):
     return [conv(m, excited(m, y, channels), channels, 24)]
 
 
+def pools(m, shape, sizes, chained=True):
+    return [conv(m, pyramid(m, entered(m, *shape), sizes, chained), shape[1] * (len(sizes) + 1), 24)]
+
+
 # What to build, and a pattern that the recipes must match.
 ON_WGMMA = {
     "bottleneck": (lambda m: bottlenecks(m, 3, 13, 200, 40), r"chain \S+ by \S+ (halo )?rings.*2 chunks"),
@@ -76,6 +82,8 @@ ANYWHERE = {
     "inverted_residual": (lambda m: [inverted_residual(m, entered(m, 2, 24, 19, 21), 24, 144, 5, 2)], "patch"),
     "squeeze": (lambda m: excitation(m, 2, 17, 40, 5, 1), "strips"),
     "strided_squeeze": (lambda m: excitation(m, 1, 23, 24, 3, 2), "strips"),
+    "chained_pools": (lambda m: pools(m, (3, 32, 17, 23), [5, 3, 5]), "pyramid"),
+    "pools_of_one_map": (lambda m: pools(m, (1, 24, 9, 5), [13, 5, 9, 5], chained=False), "pyramid"),
 }
 # The emulator is slow, so these wait for a GPU.
 LARGE = {
@@ -86,6 +94,8 @@ LARGE = {
     "large_norm": (lambda m: normed(m, 3000, 768, 1536), "in turns"),
     "large_stem": (lambda m: pooled(m, stem(m, 8, 224, 64, 7, 2), 64, 3), "patch"),
     "large_pool": (lambda m: pooled(m, m.Relu(conv(m, entered(m, 4, 64, 120, 130), 64, 128, 3)), 128, 2), "halo"),
+    "large_pyramid": (lambda m: pools(m, (32, 256, 20, 20), [5, 5, 5]), "pyramid"),
+    "wide_pyramid": (lambda m: pools(m, (1, 64, 68, 120), [5, 5, 5]), "pyramid"),
     "large_squeeze": (lambda m: excitation(m, 32, 28, 240, 5, 1), "strips"),
 }
 
@@ -110,7 +120,7 @@ def test_fusions_on_any_gpu(every_recipe, name):
     ("tool", "name"),
     [("memcheck", name) for name in ON_WGMMA | ANYWHERE]
     + [("synccheck", name) for name in ("bottleneck", "norm_and_relu", "stem_and_pool")]
-    + [("racecheck", name) for name in ("stem_and_pool", "inverted_residual")],
+    + [("racecheck", name) for name in ("stem_and_pool", "inverted_residual", "chained_pools")],
 )
 def test_compute_sanitizer_finds_nothing(sanitize, tool, name):
     m = Maker()
@@ -125,6 +135,18 @@ def test_warpgroups_take_turns(every_recipe, cuda_env):
     x = m.input(1, rows, 400)
     recipes = every_recipe(m.case("case", m.Add(linear(m, x, 400, 512), m.input(1, rows, 512))))
     assert "in turns" in recipes
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_a_pyramid_hands_nan_on(every_recipe, precision):
+    m = Maker()
+    picture = m.normal(1, 8, 12, 12)
+    picture[0, :, 2, 9] = np.nan
+    x = conv(m, m.given(picture), 8, 8)
+    case = m.case("case", conv(m, pyramid(m, x, [3, 5]), 24, 8))
+    # ONNX Runtime passes over some NaNs, so their reach is added to its answer.
+    case.expected[0][:, :, :6, 6:] = np.nan
+    assert "pyramid" in every_recipe(case, precision, SACCADE_CUDA_FUSIONS="longest")
 
 
 def test_an_operand_of_half_the_size(every_recipe):
@@ -180,6 +202,7 @@ KINDS = {
     "depthwise fill": "reduce (9|25), conv",
     "drain": r", reduce \d+\n",
     "squeeze": "means",
+    "pyramid": "pools of",
 }
 
 
@@ -229,6 +252,24 @@ def pooled_by(m, operator, size=12, **attributes):
     return [getattr(m, operator)(y, kernel_shape=[2, 2], strides=[2, 2], **attributes)]
 
 
+def pools_with(m, operator="MaxPool", **attributes):
+    """A plain pool, and one of that with these attributes."""
+    first = max_pool(m, strided(m), 3, 1)
+    second = getattr(m, operator)(first, **{"kernel_shape": [3, 3], "pads": [1] * 4} | attributes)
+    return [conv(m, pooled, 16, 8, 3, strides=[2, 2]) for pooled in (first, second)]
+
+
+def pools_of_halves(m):
+    halves = m.Split(strided(m, 32), outputs=2, axis=1)
+    return [conv(m, m.Concat(*(max_pool(m, half, 3, 1) for half in halves), axis=1), 32, 8)]
+
+
+def pool_needed_in_between(m):
+    first = max_pool(m, strided(m), 3, 1)
+    other = m.Relu(conv(m, first, 16, 16, 3))
+    return [conv(m, y, 16, 8, 3, strides=[2, 2]) for y in (other, max_pool(m, first, 3, 1))]
+
+
 # What to build, and the fusion that would give a wrong result or lose a tensor.
 OBSTACLES = {
     "a depthwise result with two readers": (read_twice, "reduce 9, conv"),
@@ -242,6 +283,14 @@ OBSTACLES = {
     "a norm along the rows": (other_axis, "norm"),
     "an average pool": (lambda m: pooled_by(m, "AveragePool"), "pool"),
     "a pool with a last half window": (lambda m: pooled_by(m, "MaxPool", 13, ceil_mode=1), "pool"),
+    "a second pool with a stride": (lambda m: pools_with(m, strides=[2, 2]), "pools"),
+    "a second pool off its pixel": (lambda m: pools_with(m, pads=[0, 0, 2, 2]), "pools"),
+    "a second pool with a short edge": (lambda m: pools_with(m, pads=[1, 1, 0, 1]), "pools"),
+    "a second pool that is oblong": (lambda m: pools_with(m, kernel_shape=[3, 5], pads=[1, 2] * 2), "pools"),
+    "a second pool with gaps": (lambda m: pools_with(m, dilations=[2, 2], pads=[2] * 4), "pools"),
+    "a second pool that averages": (lambda m: pools_with(m, "AveragePool"), "pools"),
+    "pools of different channels": (pools_of_halves, "pools"),
+    "a pool that a step in between needs": (pool_needed_in_between, "pools"),
     "a greatest element in place of a mean": (
         lambda m: [m.GlobalMaxPool(y := conv(m, strided(m), 16, 16, 3, group=16)), conv(m, y, 16, 8, 3)],
         "means",
@@ -254,3 +303,8 @@ def test_no_fusion_is_made_past(fused_steps, name):
     m = Maker()
     build, fusion = OBSTACLES[name]
     assert not re.search(fusion, fused_steps([m.case("case", *build(m))]))
+
+
+def test_without_an_obstacle_two_pools_are_fused(fused_steps):
+    m = Maker()
+    assert "2 pools" in fused_steps([m.case("case", *pools_with(m))])

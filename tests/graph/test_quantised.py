@@ -5,7 +5,7 @@ import re
 import numpy as np
 import onnx
 import pytest
-from blocks import max_pool
+from blocks import max_pool, pyramid
 from cases import Case, Maker, Runner
 from quantised_layers import (
     FLOAT8,
@@ -82,6 +82,11 @@ def pool_after(m):
     return [conv(m, rounded(m, max_pool(m, x, 2), UNSIGNED), 48, 8, 3, strides=[2, 2])]
 
 
+def pools(m, to):
+    x = rounded(m, conv(m, entered(m, SIGNED, 2, 16, 9, 11), 16, 32), to)
+    return [conv(m, rounded(m, pyramid(m, x, [3, 3, 5]), to), 128, 8)]
+
+
 def separable(m):
     x = rounded(m, conv(m, entered(m, SIGNED, 2, 8, 33, 33), 8, 48, 3, strides=[2, 2]), SHIFTED)
     x = rounded(m, m.Clip(conv(m, x, 48, 48, 3, group=48), 0.0, 1.5), SIGNED_SHIFTED)
@@ -137,6 +142,8 @@ NETWORKS = {
     "stem_and_pool": (lambda m: stem_and_pool(m, 5), "patch"),
     "large_stem": (lambda m: stem_and_pool(m, 7), "halo"),
     "pool_after": (pool_after, "halo|patch"),
+    "signed_pools": (lambda m: pools(m, SIGNED_SHIFTED), "pyramid"),
+    "unsigned_pools": (lambda m: pools(m, SHIFTED), "pyramid"),
     "separable": (separable, "patch"),
     "neck": (neck, "wgmma"),
     "mlp": (mlp, "chain"),

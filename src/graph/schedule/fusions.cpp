@@ -37,6 +37,18 @@ bool suits_patch(const MapStep& step) {
          std::ranges::all_of(reductions, is_short);
 }
 
+/// Gives whether the pool, a pyramid of one level, could join.
+bool add_level(PyramidStep& pyramid, const PyramidStep& pool) {
+  std::vector<PyramidStep::Level>& levels = pyramid.levels;
+  const auto source =
+      std::ranges::find_if(levels, [&](const auto& level) { return are_alike(level.result, pool.input); });
+  if (levels.size() == kMostDestinations || (source == levels.end() && !are_alike(pyramid.input, pool.input)))
+    return false;
+  levels.push_back({pool.levels[0].result, pool.levels[0].reach + (source == levels.end() ? 0 : source->reach)});
+  std::ranges::stable_sort(levels, {}, &PyramidStep::Level::reach);
+  return true;
+}
+
 /// A step that has been taken apart, and its number.
 template <typename Work>
 struct Numbered {
@@ -64,6 +76,7 @@ class FusionFinder {
       if (const GemmStep* gemm = plain_gemm(number)) find_around(number, *gemm);
       if (const auto* map = std::get_if<MapStep>(&steps_[number].work)) find_squeeze(number, *map);
     }
+    find_pyramids();
     return std::move(fusions_);
   }
 
@@ -224,6 +237,21 @@ class FusionFinder {
       const View scratch{static_cast<int>(storages_.size()), DType::Float32, {count}, {1}};
       storages_.push_back({.bytes = static_cast<std::int64_t>(scratch.bytes())});
       return add({number, reader}, SqueezeStep{map, *means, scratch});
+    }
+  }
+
+  /// Each pool joins the latest pyramid, if it reads what that reads or writes.
+  void find_pyramids() {
+    std::vector<std::pair<std::vector<int>, PyramidStep>> pyramids;
+    for (int number = 0; number < std::ssize(steps_); ++number) {
+      const auto* map = std::get_if<MapStep>(&steps_[number].work);
+      const std::optional<PyramidStep> pool = map != nullptr ? as_pyramid(*map) : std::nullopt;
+      if (!pool || !fills_runs(pool->input, 16)) continue;
+      if (pyramids.empty() || !add_level(pyramids.back().second, *pool)) pyramids.push_back({{}, *pool});
+      pyramids.back().first.push_back(number);
+    }
+    for (auto& [numbers, pyramid] : pyramids) {
+      if (numbers.size() > 1) add(std::move(numbers), std::move(pyramid));
     }
   }
 

@@ -217,6 +217,22 @@ bool is_max_pool(const Sliding& sliding) {
          select(in_bounds(element->arguments, sliding.step.operands[0].shape), element, -INFINITY);
 }
 
+std::optional<PyramidStep> as_pyramid(const MapStep& step) {
+  if (step.body->op != Op::ReduceMax || step.operands.size() != 1) return std::nullopt;
+  const std::optional<Sliding> sliding = as_sliding(step, step.operands[0].storage);
+  if (!sliding || !is_max_pool(*sliding)) return std::nullopt;
+  const View& input = sliding->step.operands[0];
+  const View& result = sliding->step.result;
+  const std::int64_t reach = sliding->window.pad[0];
+  const bool is_centred = sliding->window == Window{.size = {2 * reach + 1, 2 * reach + 1}, .pad = {reach, reach}};
+  if (!is_centred || result.shape != input.shape || result.dtype != input.dtype ||
+      result.quantisation != input.quantisation || !input.has_aligned_runs(kChannelAxis) ||
+      !result.has_aligned_runs(kChannelAxis)) {
+    return std::nullopt;
+  }
+  return PyramidStep{input, {{result, reach}}};
+}
+
 std::optional<Depthwise> as_depthwise(const MapStep& step) {
   const std::vector<Expr> reductions = reductions_in(step.body);
   if (reductions.size() != 1 || reductions[0]->op != Op::ReduceSum) return std::nullopt;

@@ -30,6 +30,8 @@ struct Sliding {
 };
 std::optional<Sliding> as_sliding(const MapStep& step, int storage);
 bool is_max_pool(const Sliding& sliding);
+/// With one level, if the step is a max pool whose square window lies about each pixel.
+std::optional<PyramidStep> as_pyramid(const MapStep& step);
 
 /// A depthwise convolution with the same stride along both axes, whose other operands change with the channel alone.
 struct Depthwise {

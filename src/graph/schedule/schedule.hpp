@@ -97,6 +97,17 @@ struct SqueezeStep {
   View scratch;  ///< A Float32 for each channel of each strip that a thread takes, which limits their number.
 };
 
+/// Max pools of one tensor that keep its size. A pool of such a pool is one too, with the sum of their reaches.
+struct PyramidStep {
+  struct Level {
+    View result;
+    std::int64_t reach;  ///< From the middle of its square window to an edge.
+  };
+
+  View input;                 ///< (image, y, x, channel), and of the results' type.
+  std::vector<Level> levels;  ///< By rising reach; at most kMostDestinations.
+};
+
 struct AttentionStep {
   View query, key, value, result;
   std::optional<View> bias;
@@ -124,7 +135,8 @@ struct ClaimStep {
 
 struct Step {
   std::string name;
-  std::variant<MapStep, GemmStep, AttentionStep, SortStep, SuppressStep, ClaimStep, ChainStep, PatchStep, SqueezeStep>
+  std::variant<MapStep, GemmStep, AttentionStep, SortStep, SuppressStep, ClaimStep, ChainStep, PatchStep, SqueezeStep,
+               PyramidStep>
       work;
   std::vector<int> after;  ///< The earlier steps that it waits for; none follows from the others.
 };

@@ -28,6 +28,10 @@ class ViewWalker {
     if (it.drain) (*this)(*it.drain);
   }
   void operator()(const SqueezeStep& it) const { (*this)(it.depthwise), writes(it.means, it.scratch); }
+  void operator()(const PyramidStep& it) const {
+    reads(it.input);
+    for (const PyramidStep::Level& level : it.levels) writes(level.result);
+  }
 
  private:
   void reads(const auto&... views) const { (show(views, false), ...); }

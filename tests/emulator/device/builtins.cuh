@@ -169,6 +169,12 @@ inline unsigned __byte_perm(unsigned x, unsigned y, unsigned selector) {
   for (int i = 0; i < 4; ++i) result |= ((emulator::Wide(y) << 32 | x) >> (selector >> 4 * i & 7) * 8 & 255) << 8 * i;
   return result;
 }
+inline unsigned __vmaxu4(unsigned a, unsigned b) {
+  unsigned result = 0;
+  for (unsigned byte = 255; byte != 0; byte <<= 8) result |= (a & byte) > (b & byte) ? a & byte : b & byte;
+  return result;
+}
+inline unsigned __vmaxs4(unsigned a, unsigned b) { return __vmaxu4(a ^ 0x80808080, b ^ 0x80808080) ^ 0x80808080; }
 
 // Memory. Only one thread runs at a time, so everything is atomic.
 template <typename T> T __ldg(const T* address) { return *address; }

@@ -113,6 +113,7 @@ Choice choice_for(const CodegenContext& context, const graph::SortStep& step);
 Choice choice_for(const CodegenContext& context, const graph::ChainStep& step);
 Choice choice_for(const CodegenContext& context, const graph::PatchStep& step);
 Choice choice_for(const CodegenContext& context, const graph::SqueezeStep& step);
+Choice choice_for(const CodegenContext& context, const graph::PyramidStep& step);
 
 /// The type that kernels call a dtype.
 std::string_view type_name(DType dtype);

@@ -180,6 +180,12 @@ struct DepthwiseArguments {
   Divisor bands;  ///< The strips from top to bottom.
 };
 
+struct PyramidArguments {
+  Strided input;
+  Strided results[kMostDestinations];
+  Divisor slabs;  ///< The blocks that share out a picture's channels.
+};
+
 /// Each tensor's axes are batch, head, position and feature; the bias's last is the key's position.
 struct AttentionArguments {
   Strided query, key, value, bias, result;
