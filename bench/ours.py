@@ -40,14 +40,15 @@ class Saccade:
     cache: Path
     target: str = os.environ.get("SACCADE_CUDA_TARGET", "")
 
-    def share_kernels(self, turns: Turns) -> None:
-        """Its builds then run beside the other jobs', and take the GPU's lock by themselves while they time."""
+    def share_kernels(self, turns: Turns | None = None) -> None:
+        """With `turns`, its builds can run beside the other jobs': they take the GPU's lock while they time."""
         kernels = self.options.work.resolve() / "kernels"
         kernels.mkdir(exist_ok=True)
         shutil.rmtree(self.cache, ignore_errors=True)
         self.cache.mkdir(parents=True)
         (self.cache / "kernels").symlink_to(kernels)
-        (self.cache / "timing-0.lock").symlink_to(turns.lock_file("gpu").resolve())
+        if turns:
+            (self.cache / "timing-0.lock").symlink_to(turns.lock_file("gpu").resolve())
 
     def __call__(self, command: str, *arguments: object, device: str = "") -> str:
         line = [

@@ -14,7 +14,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -111,11 +111,11 @@ def build_engine(case: Case, saccade: Saccade, engine: Path, turns: Turns) -> fl
     """Gives its seconds."""
     options = case.options
     if options.warm:
-        saccade.share_kernels(turns)
+        saccade.share_kernels()
     else:
         shutil.rmtree(saccade.cache, ignore_errors=True)
     batches = [] if options.one_plan else ["--max-batch", case.batch]
-    with nullcontext() if options.warm else turns.lock("gpu"):
+    with turns.lock("gpu"):  # Another build's uploads would upset the trials of fusions.
         began = time.perf_counter()
         saccade("build", case.folder / "model.onnx", "-o", engine, "--precision", options.precision, *batches)
         return time.perf_counter() - began
@@ -133,7 +133,8 @@ def run_ours(case: Case, turns: Turns, figures: Figures) -> None:
     for target in case.targets:
         saccade, engine = Saccade(case.options, folder / "cache", target), folder / f"model{target}.engine"
         seconds = figures[f"{target}build_s"] = build_engine(case, saccade, engine, turns)
-        outputs = saccade.run(engine, folder / "model.onnx", folder / "images.npy")
+        with turns.lock("gpu"):  # It would upset the timings of another build.
+            outputs = saccade.run(engine, folder / "model.onnx", folder / "images.npy")
         error = figures[f"{target}error"] = worst_error([output[-1:] for output in outputs], reference)
         print(f"{case.label} {target} built in {seconds:.1f} s, error {error:.1e}", flush=True)
         built.append((target, saccade, engine, outputs))
@@ -216,7 +217,7 @@ def main() -> int:
     parser.add_argument("cases", nargs="*", default=list(NETWORKS), metavar="CASE", help=", ".join(NETWORKS))
     data = Path(os.environ.get("SACCADE_TEST_DATA", ROOT.parent / "shared"))
     parser.add_argument("--models", type=Path, default=data / "models", help="holds the two trained models")
-    parser.add_argument("--warm", action="store_true", help="build side by side, and keep the compiled kernels")
+    parser.add_argument("--warm", action="store_true", help="keep the compiled kernels")
     parser.add_argument("--one-plan", action="store_true", help="fix the batch in the file, which builds sooner")
     options = parser.parse_args()
 
