@@ -1,5 +1,7 @@
 """Seeded networks of the blocks that fusions take, with awkward sizes, and with extra readers that get in their way."""
 
+from itertools import pairwise
+
 import blocks
 from cases import Maker
 
@@ -30,7 +32,17 @@ class RandomBlocks:
             lambda: blocks.max_pool(m, m.Relu(conv(m, x, channels, channels, 3, pads=[2] * 4)), 2),
             lambda: blocks.excited(m, conv(m, x, channels, channels, 3, group=channels), channels),
             lambda: self.pyramid(pick(2, 3, 7)),
+            lambda: self.stack(pick(2, 3, 4)),
         )()
+
+    def stack(self, layers):
+        m, x, pick = self.m, self.x, self.pick
+        widths = [self.channels, *(pick(8, 16, 40) for _ in range(layers - 1)), self.channels]
+        for channels, filters in pairwise(widths):
+            window, strides = pick(1, 2, 3), [pick(1, 1, 1, 2), pick(1, 1, 2)]
+            pads = [pick(0, 1), pick(0, 1), window - 1, window - 1]
+            x = silu(m, conv(m, x, channels, filters, window, strides=strides, pads=pads))
+        return x
 
     def pyramid(self, pools):
         m, narrow = self.m, self.pick(8, 16, 24)

@@ -18,6 +18,7 @@ from blocks import (
     pyramid,
 )
 from cases import Maker, Runner
+from onnx import TensorProto
 from random_blocks import random_blocks
 
 from layers import conv, silu
@@ -63,11 +64,42 @@ def pools(m, shape, sizes, chained=True):
     return [conv(m, pyramid(m, entered(m, *shape), sizes, chained), shape[1] * (len(sizes) + 1), 24)]
 
 
+def yolo_stem(m, batch, size, filters):
+    x = silu(m, conv(m, stem(m, batch, size, filters, 3, 2), filters, 2 * filters, 3, strides=[2, 2]))
+    return [silu(m, conv(m, x, 2 * filters, 2 * filters))]
+
+
+def thin_pair(m, *shape):
+    """The shortcut is the fill's input too, so the sum must not overwrite it."""
+    x, channels = m.Relu(conv(m, m.input(shape[0], 8, *shape[2:]), 8, shape[1], 3, dilations=[2, 2])), shape[1]
+    y = m.Add(silu(m, conv(m, silu(m, conv(m, x, channels, channels, 3)), channels, channels, 3)), x)
+    return [conv(m, y, channels, 8, 3, dilations=[2, 2])]
+
+
+def pool_of_strips(m, shape, window, pads):
+    """The dilation keeps a patch from taking the pool."""
+    return [max_pool(m, silu(m, conv(m, m.input(*shape), shape[1], 72, window, dilations=[2, 1], pads=pads)), 2)]
+
+
+def fp16_planes(m, batch, height, width, window):
+    return [m.Cast(silu(m, conv(m, m.input(batch, 16, height, width), 16, 37, window)), to=TensorProto.FLOAT16)]
+
+
+def three_and_a_pool(m):
+    """The second result overwrites the fill, whose 24 channels leave part of an instruction's depth spare."""
+    x = m.Relu(conv(m, m.input(2, 24, 45, 38), 24, 40, 3, pads=[0, 1, 2, 0]))
+    x = m.Sigmoid(conv(m, x, 40, 16, 2, strides=[1, 2], pads=[1, 0, 0, 1]))
+    return pooled(m, m.Relu(conv(m, x, 16, 24, 3, strides=[2, 1])), 24, 3)
+
+
 # What to build, and a pattern that the recipes must match.
 ON_WGMMA = {
     "bottleneck": (lambda m: bottlenecks(m, 3, 13, 200, 40), r"chain \S+ by \S+ (halo )?rings.*2 chunks"),
     "mlp": (lambda m: [convnext(m, entered(m, 2, 40, 11, 9), 40, 200, spelled_out=True)], "chain"),
-    "shared_columns": (lambda m: [conv(m, silu(m, conv(m, m.input(1, 24, 7, 7), 24, 24, 3)), 24, 512)], "1 chunks.*"),
+    "shared_columns": (
+        lambda m: [conv(m, silu(m, conv(m, m.input(1, 24, 7, 7), 24, 24, 3, dilations=[2, 2])), 24, 512)],
+        "1 chunks.*",
+    ),
     "norm": (lambda m: normed(m, 37, 328, 264), "wgmma"),
     "norm_and_relu": (dense_block, r"(?m)^[^;]*(; wgmma[^;]*){3}; $"),
     "pool": (
@@ -77,6 +109,9 @@ ON_WGMMA = {
 }
 ANYWHERE = {
     "stem": (lambda m: [conv(m, stem(m, 2, 37, 24, 3, 2), 24, 8, 3, strides=[2, 2])], "patch"),
+    "yolo_stem": (lambda m: yolo_stem(m, 2, 53, 16), r"patch \S+ by \S+ \S+ \S+ on"),
+    "thin_pair": (lambda m: thin_pair(m, 2, 24, 29, 35), r"patch \S+ by \S+ \S+ on"),
+    "three_and_a_pool": (three_and_a_pool, r"patch \S+ by \S+ \S+ \S+ on"),
     "stem_and_pool": (lambda m: pooled(m, stem(m, 2, 45, 64, 7, 2), 64, 3), "patch"),
     "separable": (lambda m: separable(m, 2, 17, 24, 72, 3), "patch"),
     "inverted_residual": (lambda m: [inverted_residual(m, entered(m, 2, 24, 19, 21), 24, 144, 5, 2)], "patch"),
@@ -93,6 +128,7 @@ LARGE = {
     "large_mlp": (lambda m: [convnext(m, entered(m, 16, 96, 56, 56), 96, 384)], "chain.*strips|strips.*chain"),
     "large_norm": (lambda m: normed(m, 3000, 768, 1536), "in turns"),
     "large_stem": (lambda m: pooled(m, stem(m, 8, 224, 64, 7, 2), 64, 3), "patch"),
+    "large_yolo_stem": (lambda m: yolo_stem(m, 4, 640, 32), r"patch \S+ by \S+ \S+ \S+ on"),
     "large_pool": (lambda m: pooled(m, m.Relu(conv(m, entered(m, 4, 64, 120, 130), 64, 128, 3)), 128, 2), "halo"),
     "large_pyramid": (lambda m: pools(m, (32, 256, 20, 20), [5, 5, 5]), "pyramid"),
     "wide_pyramid": (lambda m: pools(m, (1, 64, 68, 120), [5, 5, 5]), "pyramid"),
@@ -115,16 +151,44 @@ def test_fusions_on_any_gpu(every_recipe, name):
     assert re.search(pattern, every_recipe(m.case("case", *build(m)), SACCADE_CUDA_FUSIONS="longest"))
 
 
+@pytest.mark.parametrize(
+    ("shape", "window", "pads"),
+    [
+        ((2, 16, 15, 19), 3, [2, 1, 2, 1]),
+        ((1, 40, 14, 12), 2, [0, 0, 1, 0]),
+        pytest.param((3, 136, 61, 75), 5, [4, 2, 4, 2], marks=pytest.mark.gpu),
+    ],
+)
+def test_a_pool_without_wgmma(every_recipe, shape, window, pads):
+    m = Maker()
+    case = m.case("case", *pool_of_strips(m, shape, window, pads))
+    recipes = every_recipe(case, SACCADE_CUDA_FUSIONS="longest", SACCADE_CUDA_KERNELS="mma")
+    assert all(re.search("mma [^;]*halo[^;]*; $", line) for line in recipes.splitlines()), recipes
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     ("tool", "name"),
     [("memcheck", name) for name in ON_WGMMA | ANYWHERE]
     + [("synccheck", name) for name in ("bottleneck", "norm_and_relu", "stem_and_pool")]
-    + [("racecheck", name) for name in ("stem_and_pool", "inverted_residual", "chained_pools")],
+    + [
+        ("racecheck", name)
+        for name in ("three_and_a_pool", "thin_pair", "yolo_stem", "inverted_residual", "chained_pools")
+    ],
 )
 def test_compute_sanitizer_finds_nothing(sanitize, tool, name):
     m = Maker()
     sanitize(tool, m.unjudged_case("case", *(ON_WGMMA | ANYWHERE)[name][0](m)))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "build", [lambda m: pool_of_strips(m, (2, 16, 15, 19), 3, [2, 1, 2, 1]), lambda m: fp16_planes(m, 90, 18, 21, 3)]
+)
+def test_compute_sanitizer_finds_nothing_without_wgmma(sanitize, monkeypatch, build):
+    monkeypatch.setenv("SACCADE_CUDA_KERNELS", "mma")
+    m = Maker()
+    sanitize("memcheck", m.unjudged_case("case", *build(m)))
 
 
 @pytest.mark.usefixtures("hopper")
@@ -147,6 +211,15 @@ def test_a_pyramid_hands_nan_on(every_recipe, precision):
     # ONNX Runtime passes over some NaNs, so their reach is added to its answer.
     case.expected[0][:, :, :6, 6:] = np.nan
     assert "pyramid" in every_recipe(case, precision, SACCADE_CUDA_FUSIONS="longest")
+
+
+@pytest.mark.parametrize("kernels", ["", "mma"])
+@pytest.mark.parametrize(("height", "width", "window"), [(18, 20, 1), (19, 21, 1), (18, 21, 3), (18, 20, 3)])
+def test_large_fp16_planes(every_recipe, cuda_env, kernels, height, width, window):
+    """Threads store pairs of pixels, but not where a pair is cut by a line's end or is not aligned."""
+    m = Maker()
+    case = m.case("case", *fp16_planes(m, 3 if cuda_env else 90, height, width, window))
+    every_recipe(case, SACCADE_CUDA_KERNELS=kernels)
 
 
 def test_an_operand_of_half_the_size(every_recipe):
@@ -200,6 +273,8 @@ KINDS = {
     "prologue or fill": "map, conv 1x1",
     "pool": ", pool",
     "depthwise fill": "reduce (9|25), conv",
+    "patch of two": r"(?m)^[^,]*, conv [^,]*, conv [^,]*(, reduce \d+)?$",
+    "patch of three": "conv .*, conv .*, conv",
     "drain": r", reduce \d+\n",
     "squeeze": "means",
     "pyramid": "pools of",
@@ -231,6 +306,11 @@ def needed_in_between(m):
     y = m.Relu(strided(m))
     other = m.Sigmoid(conv(m, y, 16, 16, 3))
     return [m.Mul(conv(m, y, 16, 16), other), other]
+
+
+def two_windows(m, shown=False, **attributes):
+    y = m.Relu(conv(m, strided(m), 16, 64, 3))
+    return [conv(m, y, 64, 64, 3, **attributes), *[m.ReduceMax(y, axes=[1])] * shown]
 
 
 def tokens(m):
@@ -278,6 +358,10 @@ OBSTACLES = {
     "a follower with a window": (lambda m: [conv(m, m.Relu(strided(m)), 16, 16, 3)], "then"),
     "a follower with padding": (lambda m: [conv(m, m.Relu(strided(m)), 16, 16, pads=[0, 0, 1, 1])], "then"),
     "a follower with a stride": (lambda m: [conv(m, m.Relu(strided(m)), 16, 16, strides=[2, 2])], "then"),
+    "a patch's result with two readers": (lambda m: two_windows(m, shown=True), "conv .*, conv"),
+    "a follower with gaps": (lambda m: two_windows(m, dilations=[2, 2]), "conv .*, conv"),
+    "a follower with groups": (lambda m: two_windows(m, group=2), "conv .*, conv"),
+    "a follower with a long stride": (lambda m: two_windows(m, strides=[3, 3]), "conv .*, conv"),
     "an odd number of channels": (lambda m: [conv(m, m.Relu(strided(m, 15)), 15, 16)], "then"),
     "a norm whose scale is an input": (varying_scale, "norm"),
     "a norm along the rows": (other_axis, "norm"),
@@ -303,6 +387,11 @@ def test_no_fusion_is_made_past(fused_steps, name):
     m = Maker()
     build, fusion = OBSTACLES[name]
     assert not re.search(fusion, fused_steps([m.case("case", *build(m))]))
+
+
+def test_without_an_obstacle_two_windows_are_fused(fused_steps):
+    m = Maker()
+    assert re.search("conv .*, conv", fused_steps([m.case("case", *two_windows(m))]))
 
 
 def test_without_an_obstacle_two_pools_are_fused(fused_steps):

@@ -14,6 +14,7 @@ constexpr std::size_t kMostChainedGemms = 3;
 /// A 7x7 window. A thread of a PatchStep does a whole reduction.
 constexpr std::int64_t kMostTermsInPatch = 49;
 constexpr std::size_t kMostOperandsInPatch = 7;
+constexpr std::int64_t kLongestStrideInPatch = 2;
 /// The sums of smaller strips would be a good part of what a SqueezeStep writes.
 constexpr std::int64_t kLeastStripPixels = 24;
 
@@ -147,7 +148,6 @@ class FusionFinder {
 
   void find_around(int number, const GemmStep& gemm) {
     std::optional<Numbered<MapStep>> before = map_before(gemm);
-    std::optional<Numbered<Sliding>> after = map_after(gemm);
     if (on_wgmma_) {
       find_chains({number}, gemm);
       if (const std::optional<GemmStep> fused = before ? with_prologue(gemm, before->work) : std::nullopt) {
@@ -155,32 +155,55 @@ class FusionFinder {
         find_chains({before->number, number}, *fused);
         before.reset();
       }
-      if (after) find_pool(number, gemm, *after);
     }
+    if (const std::optional<Numbered<Sliding>> after = map_after(gemm)) find_pool(number, gemm, *after);
     if (gemm.window.stride != Window().stride || gemm.window.dilation != Window().dilation ||
         !fills_runs(gemm.input, 16))
       return;
-    if (before && !suits_patch(before->work)) before.reset();
-    const View& result = gemm.destinations[0];
-    if (after && !(suits_patch(after->work.step) && fills_runs(result, kOctet * size_of(result.dtype)))) after.reset();
-    if (before) add_patch(before, number, gemm, std::nullopt);
-    if (after) add_patch(std::nullopt, number, gemm, after);
-    if (before && after) add_patch(before, number, gemm, after);
+    const MapStep copy{load(0, gemm.input.value_dtype(), axis_variables(gemm.input.shape)), {gemm.input}, gemm.input};
+    find_patches({number}, {copy, {gemm}});
+    if (before && suits_patch(before->work)) find_patches({before->number, number}, {before->work, {gemm}});
   }
 
-  void add_patch(const std::optional<Numbered<MapStep>>& before, int number, const GemmStep& gemm,
-                 const std::optional<Numbered<Sliding>>& after) {
-    const MapStep copy{load(0, gemm.input.value_dtype(), axis_variables(gemm.input.shape)), {gemm.input}, gemm.input};
-    PatchStep patch{before ? before->work : copy, gemm};
-    patch.fill.result = patch.gemm.input = without_storage(gemm.input);
-    std::vector numbers{number};
-    if (before) numbers.insert(numbers.begin(), before->number);
-    if (after) {
-      numbers.push_back(after->number);
-      std::tie(patch.drain, patch.drain_window) = std::pair(after->work.step, after->work.window);
-      patch.drain->operands[0] = without_storage(gemm.destinations[0]);
-      patch.gemm.destinations.clear();
+  /// The only reader of a result, if that is a GEMM that can take it from a patch; else -1.
+  [[nodiscard]] int follower_in_patch(const GemmStep& gemm) const {
+    const View& result = gemm.destinations[0];
+    if (gemm.destinations.size() > 1 || !is_private(result) || !fills_runs(result, 16)) return -1;
+    const int reader = readers_[result.storage][0];
+    const GemmStep* follower = plain_gemm(reader);
+    const bool fits = follower != nullptr && are_alike(follower->input, result) &&
+                      follower->window.dilation == Window().dilation &&
+                      std::ranges::max(follower->window.stride) <= kLongestStrideInPatch;
+    return fits ? reader : -1;
+  }
+
+  /// Adds a patch of one GEMM and those that go on from it, each with and without a drain.
+  void find_patches(std::vector<int> numbers, PatchStep patch) {
+    patch.fill.result = patch.gemms[0].input = without_storage(patch.gemms[0].input);
+    const bool only_copies = numbers.size() == 1;
+    while (true) {
+      if (numbers.size() > 1) add(numbers, patch);
+      add_with_drain(numbers, patch);
+      const int next = follower_in_patch(patch.gemms.back());
+      if (next < 0 || patch.gemms.size() == kMostChainedGemms) return;
+      // A chain does those on faster instructions.
+      if (on_wgmma_ && only_copies && plain_gemm(next)->is_pointwise()) return;
+      patch.gemms.back().destinations.clear();
+      View& input = patch.gemms.emplace_back(*plain_gemm(next)).input;
+      input = without_storage(input);
+      numbers.push_back(next);
     }
+  }
+
+  void add_with_drain(std::vector<int> numbers, PatchStep patch) {
+    GemmStep& last = patch.gemms.back();
+    const std::optional<Numbered<Sliding>> after = map_after(last);
+    const View& result = last.destinations[0];
+    if (!after || !suits_patch(after->work.step) || !fills_runs(result, kOctet * size_of(result.dtype))) return;
+    numbers.push_back(after->number);
+    std::tie(patch.drain, patch.drain_window) = std::pair(after->work.step, after->work.window);
+    patch.drain->operands[0] = without_storage(result);
+    last.destinations.clear();
     add(std::move(numbers), std::move(patch));
   }
 

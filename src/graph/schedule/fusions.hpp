@@ -11,8 +11,7 @@ struct Fusion {
   Step fused;
 };
 
-/// All that there are; they may overlap. It adds the storages that they need. `on_wgmma` allows chains, prologues and
-/// pools.
+/// All that there are; they may overlap. It adds the storages that they need. `on_wgmma` allows chains and prologues.
 std::vector<Fusion> find_fusions(Schedule& schedule, bool on_wgmma);
 
 /// Puts fusions that do not overlap in place of their steps, and plans the memory anew.

@@ -29,10 +29,12 @@ struct Life {
 std::vector<GemmStep*> gemms_of(Step& step) {
   std::vector<GemmStep*> gemms;
   if (auto* gemm = std::get_if<GemmStep>(&step.work)) gemms.push_back(gemm);
-  if (auto* patch = std::get_if<PatchStep>(&step.work)) gemms.push_back(&patch->gemm);
-  if (auto* chain = std::get_if<ChainStep>(&step.work)) {
-    for (GemmStep& gemm : chain->gemms) gemms.push_back(&gemm);
-  }
+  const auto add_all = [&](auto* fused) {
+    if (fused == nullptr) return;
+    for (GemmStep& gemm : fused->gemms) gemms.push_back(&gemm);
+  };
+  add_all(std::get_if<PatchStep>(&step.work));
+  add_all(std::get_if<ChainStep>(&step.work));
   return gemms;
 }
 

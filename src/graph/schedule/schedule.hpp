@@ -81,11 +81,11 @@ struct ChainStep {
   std::vector<GemmStep> gemms;
 };
 
-/// A GEMM whose input `fill` computes, and whose result `drain` may slide over. Both results, and drain's operand 0,
-/// are (image, y, x, channel).
+/// One to three GEMMs, each of the result of the one before. `fill` computes the first's input, and `drain` may slide
+/// over the last's result. Their results, and drain's operand 0, are (image, y, x, channel).
 struct PatchStep {
   MapStep fill;
-  GemmStep gemm;
+  std::vector<GemmStep> gemms;
   std::optional<MapStep> drain;
   Window drain_window;
 };

@@ -24,7 +24,7 @@ class ViewWalker {
   void operator()(const ClaimStep& it) const { reads(it.positions, it.winners), writes(it.winners); }
   void operator()(const ChainStep& it) const { std::ranges::for_each(it.gemms, *this); }
   void operator()(const PatchStep& it) const {
-    (*this)(it.fill), (*this)(it.gemm);
+    (*this)(it.fill), std::ranges::for_each(it.gemms, *this);
     if (it.drain) (*this)(*it.drain);
   }
   void operator()(const SqueezeStep& it) const { (*this)(it.depthwise), writes(it.means, it.scratch); }
@@ -69,7 +69,7 @@ std::vector<Expr> formulas_of(const Step& step) {
   };
   std::visit(Overloaded{add_map, add_gemm, [&](const ChainStep& it) { std::ranges::for_each(it.gemms, add_gemm); },
                         [&](const PatchStep& it) {
-                          add_map(it.fill), add_gemm(it.gemm);
+                          add_map(it.fill), std::ranges::for_each(it.gemms, add_gemm);
                           if (it.drain) add_map(*it.drain);
                         },
                         [&](const SqueezeStep& it) { add_map(it.depthwise); }, [](const auto&) {}},

@@ -20,6 +20,15 @@ const char* access_to(const graph::View& view) {
   return view.shape[3] % graph::kOctet == 0 || view.padded_axis == 3 ? "Access::Whole" : "Access::Ragged";
 }
 
+/// Whether write_planes() is worth its shuffles: a small layer waits for them, and not for its stores.
+bool stores_planes(const graph::GemmStep& step, const gpu::DeviceFacts& facts) {
+  constexpr std::int64_t kLeastResultsForEach = 128 * 64;
+  if (step.destinations.size() != 1 || element_count(step.shape) < kLeastResultsForEach * facts.multiprocessors)
+    return false;
+  const graph::View& view = step.destinations[0];
+  return view.dtype == step.dtype && size_of(view.dtype) == 2 && view.strides[2] == 1 && !has_dense_octets(view);
+}
+
 /// Statements that set each of `result` to `body`.
 std::string loop_source(const graph::Expr& body, std::string_view result, bool is_coarse) {
   FormulaWriter writer(is_coarse, "values[i]", "operand{}.get(i)");
@@ -98,8 +107,9 @@ std::string epilogue_source(const CodegenContext& context, std::string_view name
                             int width) {
   const std::string facts = fmt::format(
       "  using Result = {};\n  static constexpr int kWidth = {};\n"
-      "  static constexpr bool kScalesSums = {}, kStartsFromTable = {};\n",
-      type_name(step.dtype, step.quantisation), width, step.input.quantisation.has_value(), needs_start_table(step));
+      "  static constexpr bool kScalesSums = {}, kStartsFromTable = {}, kStoresPlanes = {};\n",
+      type_name(step.dtype, step.quantisation), width, step.input.quantisation.has_value(), needs_start_table(step),
+      stores_planes(step, context.target.facts));
   return formula_source(context, name, step.epilogue, coded_epilogue(step), step.destinations, step.dtype, facts);
 }
 

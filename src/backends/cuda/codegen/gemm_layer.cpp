@@ -118,8 +118,7 @@ Choice choice_for(const CodegenContext& context, const graph::GemmStep& given) {
   const GemmLayer layer(context, step, access_width(step, context.target.facts));
   Choice choice{layer.layer()};
   if (context.target.has_wgmma) choice.recipes = wgmma_recipes(layer);
-  const bool is_fused = step.norm || step.prologue || step.pools;
-  if (choice.recipes.empty() && !is_fused) choice.recipes = mma_recipes(layer);
+  if (choice.recipes.empty() && !step.norm && !step.prologue) choice.recipes = mma_recipes(layer);
   return choice;
 }
 

@@ -26,7 +26,9 @@ Recipe recipe_for(const GemmLayer& layer, const MmaTiling& tiling) {
   // Of each line's rows, this many are pixels of the result.
   maker.arguments.patches_across = maker.arguments.out_width;
   maker.arguments.out_width = divisor_of(tiling.line_rows);
-  maker.arguments.rows = static_cast<int>(layer.step.shape[0] * layer.step.shape[1] * tiling.line_rows);
+  const std::int64_t height = layer.step.shape[1] / tiling.lines;
+  maker.arguments.out_height = divisor_of(height);
+  maker.arguments.rows = static_cast<int>(layer.step.shape[0] * height * tiling.line_rows);
   maker.arguments.tiles = static_cast<int>(tiling.tiles);
   maker.arguments.loads = tiling.steps;
   maker.arguments.backwards = layer.step.backwards ? 1 : 0;
@@ -34,9 +36,10 @@ Recipe recipe_for(const GemmLayer& layer, const MmaTiling& tiling) {
   const bool is_ragged = layer.sizes.channels * size_of(layer.step.input.dtype) % 16 != 0;
   const std::string config = fmt::format(
       "kWalk = {}, kWarpsDown = {}, kWarpsAcross = {}, kWarpsDeep = {}, kSlabs = {}, kRuns = {}, kStepBytes = {}, "
-      "kTaps = {}, kStages = {}, kPersistent = {:d}, kRagged = {:d}",
+      "kTaps = {}, kStages = {}, kPersistent = {:d}, kRagged = {:d}, kLines = {}",
       kWalks.at(static_cast<std::size_t>(tiling.walk)), tiling.warps_down, tiling.warps_across, tiling.warps_deep,
-      tiling.slabs, tiling.runs, tiling.step_bytes, tiling.taps, tiling.stages, tiling.is_persistent, is_ragged);
+      tiling.slabs, tiling.runs, tiling.step_bytes, tiling.taps, tiling.stages, tiling.is_persistent, is_ragged,
+      tiling.lines);
   return {describe(tiling),
           layer.add_source("mma", "MmaConvolution", config, tiling.threads(), tiling.most_resident),
           {maker.call("convolve", tiling.blocks, tiling.threads(), tiling.shared_bytes())}};

@@ -81,12 +81,14 @@ class MmaChooser {
     const auto stays_inside = [&](int axis) {
       return window.pad[axis] == 0 && (step_.shape[1 + axis] - 1) * window.stride[axis] < step_.input.shape[1 + axis];
     };
-    if (sizes_.taps == 1 && stays_inside(0) && stays_inside(1)) return {MmaWalk::Plain};
+    if (sizes_.taps == 1 && stays_inside(0) && stays_inside(1) && !step_.pools) return {MmaWalk::Plain};
     const bool has_strips = window.size[1] > 1 && window.stride[1] == 1 && window.dilation[1] == 1 &&
                             window.pad[1] >= 0 && window.pad[1] < window.size[1];
-    if (!has_strips) return {MmaWalk::Window};
-    if (line_rows(MmaWalk::PaddedStrip) == line_rows(MmaWalk::Strip)) return {MmaWalk::PaddedStrip, MmaWalk::Window};
-    return {MmaWalk::PaddedStrip, MmaWalk::Strip, MmaWalk::Window};
+    std::vector<MmaWalk> walks;
+    if (has_strips) walks.push_back(MmaWalk::PaddedStrip);
+    if (has_strips && line_rows(MmaWalk::PaddedStrip) != line_rows(MmaWalk::Strip)) walks.push_back(MmaWalk::Strip);
+    if (!step_.pools) walks.push_back(MmaWalk::Window);
+    return walks;
   }
 
   [[nodiscard]] std::int64_t line_rows(MmaWalk walk) const {
@@ -101,8 +103,10 @@ class MmaChooser {
   void add_variants(MmaTiling tiling, MmaWalk walk) {
     tiling.walk = walk;
     tiling.taps = tiling.is_strip() ? static_cast<int>(step_.window.size[1]) : 1;
-    tiling.line_rows = line_rows(walk);
-    const std::int64_t lines = step_.shape[0] * step_.shape[1];
+    tiling.lines = step_.pools ? 2 : 1;
+    // The pixels of a pool's window must stay in neighbouring lanes.
+    tiling.line_rows = round_up(line_rows(walk), tiling.lines);
+    const std::int64_t lines = step_.shape[0] * (step_.shape[1] - step_.shape[1] % tiling.lines);
     const std::int64_t matrices = step_.matrices ? lines : 1;
     tiling.tiles_down = ceil_div(lines / matrices * tiling.line_rows, tiling.rows());
     tiling.tiles = matrices * tiling.tiles_down * ceil_div(sizes_.columns, tiling.columns());
@@ -201,7 +205,7 @@ class MmaChooser {
 }  // namespace
 
 int MmaTiling::stage_bytes() const {
-  return (static_cast<int>(round_up(rows() + taps - 1, 8)) + taps * columns()) * step_bytes;
+  return (static_cast<int>(round_up(rows() + lines * (taps - 1), 8)) + taps * columns()) * step_bytes;
 }
 
 int MmaTiling::shared_bytes() const {
@@ -217,7 +221,7 @@ std::vector<MmaTiling> mma_tilings(const graph::GemmStep& step, const gpu::Devic
   const std::size_t count = sizes.multiply_adds() > kWorthEightKernels ? 8 : kernels_to_try(sizes);
   std::vector<MmaTiling> tilings = chooser.best(count, facts.multiprocessors);
   // Two layers side by side, with large tiles on half of the GPU each, can beat one after the other with small ones.
-  if (step.has_company && count > 1 && tilings[0].tiles <= 2 * facts.multiprocessors) {
+  if (step.has_company && count > 1 && !tilings.empty() && tilings[0].tiles <= 2 * facts.multiprocessors) {
     for (const MmaTiling& tiling : chooser.best(2, static_cast<int>(ceil_div(facts.multiprocessors, 2)))) {
       if (std::ranges::count(tilings, tiling) == 0) tilings.push_back(tiling);
     }

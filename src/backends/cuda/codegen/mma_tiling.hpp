@@ -26,6 +26,7 @@ struct MmaTiling {
 
   MmaWalk walk = MmaWalk::Plain;
   int taps = 1;        ///< In one step.
+  int lines = 1;       ///< A pool has two strips in a tile, one below the other.
   int step_bytes = 0;  ///< Of depth, for each of those taps.
   int stages = 0;
   bool is_persistent = false;  ///< A block takes tile after tile, and loads each during the epilogue of the last.

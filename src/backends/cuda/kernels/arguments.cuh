@@ -167,6 +167,17 @@ struct PatchArguments : GemmArguments {
   void* drain_tensors[kMostPatchTensors];
 };
 
+/// A GEMM that takes the result of the one before it from shared memory.
+struct PatchFollowerArguments : EpilogueArguments {
+  Strided weights;
+  Divisor out_height;
+  Divisor out_width;
+};
+
+struct LongPatchArguments : PatchArguments {
+  alignas(64) PatchFollowerArguments followers[kMostFollowers];
+};
+
 struct DepthwiseArguments {
   const void* input;
   const void* weights;

@@ -50,6 +50,8 @@ struct RowOf {
     }
   }
 
+  SACCADE_DEVICE int destination() const { return offsets[Operands]; }
+
   SACCADE_DEVICE void pin() {
     pin_register(channels_left);
 #pragma unroll
@@ -106,6 +108,48 @@ SACCADE_DEVICE void write_channels(const Strided& tensor, int offset, int ahead,
     const int stride = How == Access::Scatter ? tensor.channel : 1;
     store_values<Width, How != Access::Scatter>(row + ahead * stride, stride, values,
                                                 How == Access::Whole ? Width : left - ahead);
+  }
+}
+
+/// An octet of one pixel, and where it goes in a tensor that has its channels first.
+template <typename T>
+struct PlanarOctet {
+  Pack<T, 8> values;
+  int offset;
+  int left;  ///< The channels from its first on.
+
+  SACCADE_DEVICE void store_alone(T* data, int plane) const {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      if (i < left) data[offset + i * plane] = T{static_cast<u16>(values.word(i / 2) >> i % 2 * 16)};
+    }
+  }
+};
+
+/// Stores a thread's two rows. Eight pixels of 16 bits would fill half a sector, which the L2 cache is slow to take. So
+/// the threads of neighbouring pixels trade a row, and each stores both pixels of the other in one word.
+template <typename T>
+SACCADE_DEVICE void write_planes(const Strided& tensor, PlanarOctet<T> upper, PlanarOctet<T> lower) {
+  const auto trade = [is_second = (threadIdx.x & 4) != 0](auto& of_upper, auto& of_lower) {
+    const auto received = __shfl_xor_sync(kAllLanes, is_second ? of_upper : of_lower, 4);
+    of_upper = is_second ? received : of_upper;
+    of_lower = is_second ? of_lower : received;
+  };
+#pragma unroll
+  for (int i = 0; i < 4; ++i) trade(upper.values.pairs[i], lower.values.pairs[i]);
+  trade(upper.offset, lower.offset);
+  trade(upper.left, lower.left);
+  T* data = static_cast<T*>(tensor.data);
+  const bool is_aligned = reinterpret_cast<u64>(data + upper.offset) % 4 == 0 && tensor.channel % 2 == 0;
+  if (!is_aligned || lower.offset != upper.offset + 1 || lower.left != upper.left) {
+    upper.store_alone(data, tensor.channel);
+    lower.store_alone(data, tensor.channel);
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < 8; ++i) {
+    const u32 both = __byte_perm(upper.values.word(i / 2), lower.values.word(i / 2), i % 2 == 0 ? 0x5410 : 0x7632);
+    if (i < upper.left) *reinterpret_cast<u32*>(data + (upper.offset + i * tensor.channel)) = both;
   }
 }
 
@@ -228,26 +272,6 @@ class TileEpilogue {
     }
   }
 
-  /// Calls `use` with the sums as the formula reads them.
-  template <typename T, typename Use>
-  SACCADE_DEVICE void with_results(const T (&sums)[Slabs][Runs * 16], Use use) const {
-    if constexpr (Epilogue::kScalesSums) {
-      Results results;
-#pragma unroll
-      for (int run = 0; run < Runs; ++run) {
-        const SumScales scale = kHoldsScales ? scales_[run] : load_scales(run);
-#pragma unroll
-        for (int i = 0; i < Slabs * 16; ++i) {
-          const int place = run * 16 + sum_index(i / 8 % 2, i % 8);
-          results[i / 16][place] = scale(sums[i / 16][place], i % 8);
-        }
-      }
-      use(results);
-    } else {
-      use(sums);
-    }
-  }
-
   template <typename T>
   SACCADE_DEVICE void finish(const T (&sums)[Slabs][Runs * 16]) {
     finish(sums, [](int, int, int, const Values&) {});
@@ -258,6 +282,13 @@ class TileEpilogue {
   template <typename T, typename Keep>
   SACCADE_DEVICE void finish(const T (&sums)[Slabs][Runs * 16], Keep keep) {
     with_results(sums, [&](const Results& results) { finish_results(results, keep); });
+  }
+
+  /// Stores the greatest of each 2 x 2 pixels, of lines that are `width` long. A thread's two rows must lie one below
+  /// the other, and the next column of pixels four lanes on.
+  template <typename T>
+  SACCADE_DEVICE void finish_pooled(const T (&sums)[Slabs][Runs * 16], int width) const {
+    with_results(sums, [&](const Results& results) { pool_results(results, width); });
   }
 
  private:
@@ -282,9 +313,56 @@ class TileEpilogue {
     held_[pack % kHeld].fetch(arguments_, row_at(pack / kPacksInRow), ahead_of(pack));
   }
 
+  /// Calls `use` with the sums as the formula reads them.
+  template <typename T, typename Use>
+  SACCADE_DEVICE void with_results(const T (&sums)[Slabs][Runs * 16], Use use) const {
+    if constexpr (Epilogue::kScalesSums) {
+      Results results;
+#pragma unroll
+      for (int run = 0; run < Runs; ++run) {
+        const SumScales scale = kHoldsScales ? scales_[run] : load_scales(run);
+#pragma unroll
+        for (int i = 0; i < Slabs * 16; ++i) {
+          const int place = run * 16 + sum_index(i / 8 % 2, i % 8);
+          results[i / 16][place] = scale(sums[i / 16][place], i % 8);
+        }
+      }
+      use(results);
+    } else {
+      use(sums);
+    }
+  }
+
+  SACCADE_DEVICE void pool_results(const Results& results, int width) const {
+    OverflowWatch watch;
+#pragma unroll
+    for (int slab = 0; slab < Slabs; ++slab) {
+      const Pixel top = pixel_of_(slab, 0);
+      const bool stores = pixel_of_(slab, 1).exists && top.x % 2 == 0 && top.x + 1 < width;
+      const Row row(arguments_, {top.image, top.y / 2, top.x / 2, stores}, channel_);
+#pragma unroll
+      for (int run = 0; run < Runs; ++run) {
+        float values[2][8];
+#pragma unroll
+        for (int i = 0; i < 16; ++i) values[i / 8][i % 8] = results[slab][run * 16 + sum_index(i / 8, i % 8)];
+        Epilogue().apply(arguments_, values[0]);
+        Epilogue().apply(arguments_, values[1]);
+#pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const float own = greatest(values[0][i], values[1][i]);
+          values[0][i] = greatest(own, __shfl_xor_sync(kAllLanes, own, 4));
+        }
+        Epilogue::store(arguments_, row, run * 32, values[0]);
+        if constexpr (Epilogue::kStoresFp16) watch.see(values[0]);
+      }
+    }
+    watch.report(arguments_.overflow);
+  }
+
   template <typename Keep>
   SACCADE_DEVICE void finish_results(const Results& results, Keep keep) {
     OverflowWatch watch;
+    [[maybe_unused]] PlanarOctet<typename Epilogue::Result> octets[2][kPacksInRow];
 #pragma unroll
     for (int pack = 0; pack < kPacks; ++pack) {
       if (!kFetchesEarly && pack % kHeld == 0) {
@@ -297,7 +375,17 @@ class TileEpilogue {
       for (int i = 0; i < kWidth; ++i)
         values[i] = results[row / 2][pack % kPacksInRow * 2 * kWidth + sum_index(row % 2, i)];
       const Row place = row_at(row);
-      held_[pack % kHeld].finish(arguments_, place, ahead_of(pack), values);
+      if constexpr (Epilogue::kStoresPlanes) {
+        const Strided& planes = arguments_.destinations[0];
+        const int number = pack % kPacksInRow;
+        held_[pack % kHeld].apply(arguments_, values);
+        octets[row % 2][number] = {Pack<typename Epilogue::Result, 8>::of(values),
+                                   place.destination() + ahead_of(pack) * planes.channel,
+                                   place.channels_left - ahead_of(pack)};
+        if (row % 2 == 1) write_planes(planes, octets[0][number], octets[1][number]);
+      } else {
+        held_[pack % kHeld].finish(arguments_, place, ahead_of(pack), values);
+      }
       keep(row, pack % kPacksInRow, place.channels_left - ahead_of(pack), values);
       if constexpr (Epilogue::kStoresFp16) watch_octet(watch, values);
     }

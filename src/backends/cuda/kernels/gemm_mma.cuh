@@ -12,8 +12,9 @@
 enum Walk { kPlain, kWindow, kStrip, kPaddedStrip, kBatched };
 
 /// Config has kWalk; kWarpsDown, kWarpsAcross and kWarpsDeep; kSlabs (of 16 rows) and kRuns (of 32 columns) for each
-/// warp; kStepBytes, kTaps (in one step) and kStages; kPersistent, if a block may take more than one tile; and
-/// kRagged, where the channels end inside 16 bytes.
+/// warp; kStepBytes, kTaps (in one step) and kStages; kPersistent, if a block may take more than one tile;
+/// kRagged, where the channels end inside 16 bytes; and kLines. With 2 of those a tile has two strips, one below the
+/// other, and only the greatest of each 2 x 2 pixels is stored.
 template <typename Element, typename Config>
 struct MmaTile : Config {
   static constexpr int kThreads = Config::kWarpsDown * Config::kWarpsAcross * Config::kWarpsDeep * 32;
@@ -24,7 +25,8 @@ struct MmaTile : Config {
   static constexpr int kChunkElements = 16 / sizeof(Element);
 
   // A stage holds the input's rows, and then the weights' for each tap.
-  static constexpr int kInputRows = kRows + Config::kTaps - 1;
+  static constexpr int kLineRows = kRows / Config::kLines + Config::kTaps - 1;
+  static constexpr int kInputRows = Config::kLines * kLineRows;
   static constexpr int kFirstWeightRow = (kInputRows + 7) / 8 * 8;
   static constexpr int kWeightRows = Config::kTaps * kColumns;
   static constexpr int kStageBytes = (kFirstWeightRow + kWeightRows) * Config::kStepBytes;
@@ -36,10 +38,20 @@ struct MmaTile : Config {
     return row * Config::kStepBytes + (chunk ^ (kChunks < 8 ? row % 8 * kChunks / 8 : row % 8)) * 16;
   }
 
+  struct Place {
+    int line;
+    int along;
+  };
+
+  /// Of a row of the result. Each half of a slab lies in one line.
+  SACCADE_DEVICE static Place place_of(int row) {
+    return Config::kLines == 1 ? Place{0, row} : Place{row / 8 % 2, row / 16 * 8 + row % 8};
+  }
+
   SACCADE_DEVICE MmaTile(const GemmArguments& arguments, int number) {
     const Division tile = divide(arguments.backwards ? arguments.tiles - 1 - number : number, arguments.column_tiles);
     first_column = tile.remainder * kColumns;
-    first_row = tile.quotient * kRows;
+    first_row = tile.quotient * (kRows / Config::kLines);
     if constexpr (Config::kWalk == kBatched) {
       const Division line = divide(tile.quotient, arguments.patches_down);
       matrix = divide(line.quotient, arguments.out_height);
@@ -47,11 +59,14 @@ struct MmaTile : Config {
     }
   }
 
-  SACCADE_DEVICE Pixel pixel_at(const GemmArguments& arguments, int row) const {
+  SACCADE_DEVICE Pixel pixel_at(const GemmArguments& arguments, Place place) const {
+    const int row = first_row + place.along;
     if constexpr (Config::kWalk == kBatched) {
-      return {matrix.quotient, matrix.remainder, first_row + row, first_row + row < arguments.out_width.value};
+      return {matrix.quotient, matrix.remainder, row, row < arguments.out_width.value};
     } else {
-      return pixel_of_row(arguments, first_row + row);
+      Pixel pixel = pixel_of_row(arguments, row);
+      pixel.y = pixel.y * Config::kLines + place.line;
+      return pixel;
     }
   }
 
@@ -80,8 +95,10 @@ class StageLoader {
 #pragma unroll
     for (int i = 0; i < kInputCopies; ++i) {
       // A strip starts with the pixels to the left of the tile's first.
-      const int row = first_row() + i * kRowsPerPass - (Tile::kIsStrip ? arguments_.pad_x : 0);
-      const Pixel pixel = tile.pixel_at(arguments_, row);
+      const int staged = first_row() + i * kRowsPerPass;
+      const int line = Tile::kLines == 2 && staged >= Tile::kLineRows ? 1 : 0;
+      const int row = staged - line * Tile::kLineRows - (Tile::kIsStrip ? arguments_.pad_x : 0);
+      const Pixel pixel = tile.pixel_at(arguments_, {line, row});
       const bool exists =
           pixel.exists && (!Tile::kIsStrip || (tile.first_row + row >= 0 && pixel.x < arguments_.in_width));
       const int y = pixel.y * arguments_.stride_y - arguments_.pad_y;
@@ -299,7 +316,7 @@ class MmaConvolution {
   SACCADE_DEVICE void compute_tile(int next_tile) {
     const int channel = own_channel<Epilogue>(tile_.first_column + warp_column());
     const auto any_pixel_of = [&arguments = arguments_, tile = tile_](int slab, int half) {
-      Pixel pixel = tile.pixel_at(arguments, warp_row() + slab * 16 + half * 8 + lane() / 4);
+      Pixel pixel = tile.pixel_at(arguments, Tile::place_of(warp_row() + slab * 16 + half * 8 + lane() / 4));
       pixel.exists = pixel.exists && slab < kSlabs && (!Tile::kIsStrip || pixel.x < arguments.patches_across.value);
       return pixel;
     };
@@ -317,11 +334,18 @@ class MmaConvolution {
       __syncthreads();
       start_first_stages<0, Loader::kCopies>();
     }
+    const auto finish = [&](const auto& sums) {
+      if constexpr (Config::kLines == 2) {
+        epilogue.finish_pooled(sums, arguments_.patches_across.value);
+      } else {
+        epilogue.finish(sums);
+      }
+    };
     if constexpr (kWarpsDeep == 1) {
-      epilogue.finish(sums_);
+      finish(sums_);
     } else {
       Sum<Element> totals[kOwnSlabs][kRuns * 16];
-      if (add_up_depths(totals)) epilogue.finish(totals);
+      if (add_up_depths(totals)) finish(totals);
     }
   }
 
@@ -330,7 +354,8 @@ class MmaConvolution {
     taps_in_padding_ = 0;
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab) {
-      const int left = tile_.pixel_at(arguments_, warp_row() + slab * 16 + lane() % 16).x - arguments_.pad_x;
+      const int left =
+          tile_.pixel_at(arguments_, Tile::place_of(warp_row() + slab * 16 + lane() % 16)).x - arguments_.pad_x;
 #pragma unroll
       for (int tap = 0; tap < Config::kTaps; ++tap) {
         const bool is_outside = static_cast<u32>(left + tap) >= static_cast<u32>(arguments_.in_width);
@@ -343,10 +368,11 @@ class MmaConvolution {
     const int tap = part / kPartsPerTap;
     const u32 later = part % kPartsPerTap * kWarpsDeep * 32;
     Fragments fragments;
-    const u32 input = stage_ + Tile::offset_of(warp_row() + lane() % 16 + tap, warp_depth() * 2 + lane() / 16);
+    const auto [line, along] = Tile::place_of(warp_row() + lane() % 16);
+    const u32 input = stage_ + Tile::offset_of(line * Tile::kLineRows + along + tap, warp_depth() * 2 + lane() / 16);
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab) {
-      const u32 below = slab * 16 * Config::kStepBytes;
+      const u32 below = slab * 16 / Config::kLines * Config::kStepBytes;
       if constexpr (Config::kWalk == kStrip && sizeof(Element) == 1) {
         // As below, but by a mask: for bytes, ptxas 13.0 runs out of predicates in the largest tiles.
         const u32 mask = taps_in_padding_ << (31 - tap * kSlabs - slab) >> 31;

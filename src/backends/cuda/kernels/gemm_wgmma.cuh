@@ -126,34 +126,6 @@ class WgmmaConvolution : WgmmaMainLoop<Element, Config> {
     watch.report(arguments_.overflow);
   }
 
-  /// A thread's two rows lie one below the other, and the next column of pixels is four lanes on.
-  template <typename PixelOf>
-  SACCADE_DEVICE void finish_pooled(const float (&sums)[kSlabs][kRuns * 16], int channel, PixelOf pixel_of) const {
-    OverflowWatch watch;
-#pragma unroll
-    for (int slab = 0; slab < kSlabs; ++slab) {
-      const Pixel top = pixel_of(slab, 0);
-      const bool stores = pixel_of(slab, 1).exists && top.x % 2 == 0 && top.x + 1 < arguments_.out_width.value;
-      const typename Epilogue::Row row(arguments_, {top.image, top.y / 2, top.x / 2, stores}, channel);
-#pragma unroll
-      for (int run = 0; run < kRuns; ++run) {
-        float values[2][8];
-#pragma unroll
-        for (int i = 0; i < 16; ++i) values[i / 8][i % 8] = sums[slab][run * 16 + sum_index(i / 8, i % 8)];
-        Epilogue().apply(arguments_, values[0]);
-        Epilogue().apply(arguments_, values[1]);
-#pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float own = greatest(values[0][i], values[1][i]);
-          values[0][i] = greatest(own, __shfl_xor_sync(kAllLanes, own, 4));
-        }
-        Epilogue::store(arguments_, row, run * 32, values[0]);
-        if constexpr (Epilogue::kStoresFp16) watch.see(values[0]);
-      }
-    }
-    watch.report(arguments_.overflow);
-  }
-
   SACCADE_DEVICE void consume(int warp) {
     constexpr int kTakers = Config::kAlternates ? Config::kWarpgroups : 1;
     const int taker = Config::kAlternates ? warp / 4 : 0;
@@ -184,7 +156,7 @@ class WgmmaConvolution : WgmmaMainLoop<Element, Config> {
         });
         prologue.correct(sums, arguments_.bias + channel);
         if constexpr (Config::kPools) {
-          epilogue.with_results(sums, [&](const auto& results) { finish_pooled(results, channel, pixel_of); });
+          epilogue.finish_pooled(sums, arguments_.out_width.value);
         } else {
           epilogue.finish(sums);
         }

@@ -10,6 +10,7 @@
 #include "backends/cuda/runtime/timing.hpp"
 #include "backends/cuda/target.hpp"
 #include "backends/cuda/tuning/compilation.hpp"
+#include "backends/cuda/tuning/fusion_choice.hpp"
 #include "backends/cuda/tuning/timing_cache.hpp"
 #include "core/error.hpp"
 #include "core/hash.hpp"
@@ -59,20 +60,6 @@ Choice choice_if_possible(const CodegenContext& context, const graph::Step& step
 bool has_recipe(const graph::Schedule& schedule, const graph::Step& step, const Target& target) {
   KernelAssets unused;
   return !choice_if_possible({target, schedule, unused}, step).recipes.empty();
-}
-
-/// The fusions with the largest scores above zero that do not overlap.
-std::vector<graph::Fusion> best_fusions(const graph::Schedule& schedule,
-                                        std::vector<std::pair<double, graph::Fusion>> scored) {
-  std::ranges::stable_sort(scored, std::greater(), [](const auto& entry) { return entry.first; });
-  std::vector<bool> is_taken(schedule.steps.size());
-  std::vector<graph::Fusion> chosen;
-  for (auto& [score, fusion] : scored) {
-    if (score <= 0 || std::ranges::any_of(fusion.steps, [&](int step) { return is_taken[step]; })) continue;
-    for (const int step : fusion.steps) is_taken[step] = true;
-    chosen.push_back(std::move(fusion));
-  }
-  return chosen;
 }
 
 /// One fusion and its steps, with memory of their own.
@@ -206,7 +193,7 @@ void impose_fusions(graph::Schedule& schedule, int ordinal) {
   for (graph::Fusion& fusion : find_fusions(schedule, target.has_wgmma)) {
     if (!has_recipe(schedule, fusion.fused, target)) continue;
     const auto length = static_cast<double>(fusion.steps.size());
-    scored.emplace_back(setting == "longest" ? length : 1 / length, std::move(fusion));
+    scored.emplace_back(setting == "longest" ? length * length : 1 / length, std::move(fusion));
   }
   fuse(schedule, best_fusions(schedule, std::move(scored)));
 }
