@@ -87,8 +87,8 @@ def fp16_planes(m, batch, height, width, window):
 
 def three_and_a_pool(m):
     """The second result overwrites the fill, whose 24 channels leave part of an instruction's depth spare."""
-    x = m.Relu(conv(m, m.input(2, 24, 45, 38), 24, 40, 3, pads=[0, 1, 2, 0]))
-    x = m.Sigmoid(conv(m, x, 40, 16, 2, strides=[1, 2], pads=[1, 0, 0, 1]))
+    x = m.Relu(conv(m, m.input(2, 24, 45, 38), 24, 24, 3, pads=[0, 1, 2, 0]))
+    x = m.Sigmoid(conv(m, x, 24, 16, 2, strides=[1, 2], pads=[1, 0, 0, 1]))
     return pooled(m, m.Relu(conv(m, x, 16, 24, 3, strides=[2, 1])), 24, 3)
 
 
