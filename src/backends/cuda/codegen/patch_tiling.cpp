@@ -70,21 +70,9 @@ class PatchChooser {
   [[nodiscard]] std::vector<PatchTiling> choose(bool is_trial) const {
     // GEMMs gain nothing for the halo that they compute twice, if what they hand on would stay in the L2 cache.
     if (is_trial && is_long() && 2 * step_.gemms[1].input.bytes() <= static_cast<double>(facts_.l2_bytes)) return {};
-    std::vector<PatchTiling> tilings;
-    for (const int warps : is_long() ? std::vector{8, 16} : std::vector{8}) {
-      for (const std::int64_t column_step : column_steps()) {
-        for (const std::int64_t down : sizes_along(0)) {
-          for (const std::int64_t across : sizes_along(1)) {
-            PatchTiling tiling = shaped({down, across}, column_step);
-            tiling.warps = warps;
-            if (complete(tiling)) tilings.push_back(std::move(tiling));
-          }
-        }
-      }
-    }
-    std::ranges::stable_sort(tilings, {}, &PatchTiling::cycles);
-    if (tilings.empty() || (is_trial && tilings[0].cycles > unfused_cycles())) return {};
-    return is_long() ? worth_timing(tilings) : std::vector{tilings[0]};
+    std::vector<PatchTiling> tilings = is_long() ? worth_timing() : best_alone();
+    if (is_trial && !tilings.empty() && tilings[0].cycles > unfused_cycles()) return {};
+    return tilings;
   }
 
  private:
@@ -102,10 +90,38 @@ class PatchChooser {
 
   [[nodiscard]] bool is_long() const { return sizes_.size() > 1; }
 
+  /// Calls `use` with each that fits.
+  void for_each_tiling(int warps, const auto& use) const {
+    const std::vector<std::int64_t> heights = sizes_along(0);
+    const std::vector<std::int64_t> widths = sizes_along(1);
+    for (const std::int64_t column_step : column_steps()) {
+      for (const std::int64_t down : heights) {
+        for (const std::int64_t across : widths) {
+          PatchTiling tiling = shaped({down, across}, column_step);
+          tiling.warps = warps;
+          if (complete(tiling)) use(std::move(tiling));
+        }
+      }
+    }
+  }
+
+  /// Or none.
+  [[nodiscard]] std::vector<PatchTiling> best_alone() const {
+    std::vector<PatchTiling> best;
+    for_each_tiling(8, [&](PatchTiling tiling) {
+      if (best.empty() || tiling.cycles < best[0].cycles) best = {std::move(tiling)};
+    });
+    return best;
+  }
+
   /// The estimate is rough for several GEMMs, most of all on how blocks should share a multiprocessor.
-  [[nodiscard]] static std::vector<PatchTiling> worth_timing(const std::vector<PatchTiling>& ranked) {
+  [[nodiscard]] std::vector<PatchTiling> worth_timing() const {
     constexpr double kMostSlowdown = 1.2;
     constexpr std::size_t kMostKernels = 5;
+    std::vector<PatchTiling> ranked;
+    for (const int warps : {8, 16})
+      for_each_tiling(warps, [&](PatchTiling tiling) { ranked.push_back(std::move(tiling)); });
+    std::ranges::stable_sort(ranked, {}, &PatchTiling::cycles);
     std::map<std::pair<int, int>, int> counts;
     std::vector<PatchTiling> tilings;
     for (const PatchTiling& tiling : ranked) {
