@@ -173,7 +173,14 @@ def test_a_pool_without_wgmma(every_recipe, shape, window, pads):
     + [("synccheck", name) for name in ("bottleneck", "norm_and_relu", "stem_and_pool")]
     + [
         ("racecheck", name)
-        for name in ("three_and_a_pool", "thin_pair", "yolo_stem", "inverted_residual", "chained_pools")
+        for name in (
+            "stem_and_pool",
+            "three_and_a_pool",
+            "thin_pair",
+            "yolo_stem",
+            "inverted_residual",
+            "chained_pools",
+        )
     ],
 )
 def test_compute_sanitizer_finds_nothing(sanitize, tool, name):
